@@ -9,6 +9,7 @@ from pydantic import Field
 
 from urbanbench.benchmark import archive
 from urbanbench.benchmark.building import Seed, Threads, build, build_method, describe, settings_from
+from urbanbench.benchmark.devices import DeviceName, using_device
 from urbanbench.benchmark.errors import UserError, note
 from urbanbench.benchmark.job import Job
 from urbanbench.benchmark.models import Model, check_replaceable
@@ -26,6 +27,7 @@ class Training:
     model: Path | None
     seed: Seed
     threads: Threads
+    device: DeviceName
     overwrite: bool
 
 
@@ -35,6 +37,7 @@ class Predicting:
     input: Path
     output: Path
     threads: Threads
+    device: DeviceName
     overwrite: bool
     trust: list[str]
 
@@ -49,7 +52,7 @@ def train(config: dict[str, Any]) -> Model:
     if path:
         check_replaceable(path, settings.overwrite)
     dataset, method = build(config["dataset"], "dataset"), build_method(config)
-    with using_threads(settings.threads):
+    with using_threads(settings.threads), using_device(settings.device):
         if hasattr(dataset, "training"):
             examples = dataset.training()
         else:
@@ -78,7 +81,7 @@ def predict(config: dict[str, Any]) -> dict[str, int]:
         if isinstance(settings.model, Model)
         else Model.load(Path(settings.model).expanduser(), settings.trust)
     )
-    with using_threads(settings.threads):
+    with using_threads(settings.threads), using_device(settings.device):
         if config["rules"] or (builder.writes(output) and not model.method.making("facades")):
             labeller = vars(model.method)["source"] if model.method.making("facades") else model.method
             ruled = build(config["rules"] or config["default_rules"], "rules", source=labeller)

@@ -25,7 +25,9 @@ class Cache:
 
     def wrap(self, method: Method) -> Method:
         """A copy of the method whose innermost methods go through the cache."""
-        return method.with_innermost(lambda inner: _Cached(inner, self))
+        return method.with_innermost(
+            lambda inner: _Cached(inner, self) if inner.worth_caching else copy.deepcopy(inner)
+        )
 
     def remember(self, stage: str, key: Callable[[], str], compute: Callable[[], Any]) -> Any:
         """The stage's value. The run is charged what computing it took, and nothing for the cache's own work."""

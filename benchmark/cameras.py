@@ -48,6 +48,14 @@ class Camera:
         focal, principal = ((x * across, y * down) for x, y in (self.focal, self.principal))
         return replace(self, focal=focal, principal=principal, size=(width, height))
 
+    def moved(self, shift: np.ndarray, turn: np.ndarray) -> "Camera":
+        """Shifted in the world, and turned by a rotation vector in its own frame."""
+        from scipy.spatial.transform import Rotation
+
+        return replace(
+            self, centre=self.centre + shift, rotation=Rotation.from_rotvec(turn).as_matrix() @ self.rotation
+        )
+
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """The inverse of `project`: for each pixel, the point in the camera's frame that lies at depth 1."""
         return _rays(np.ascontiguousarray(pixels, float), self.lens())

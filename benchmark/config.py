@@ -44,6 +44,7 @@ TEXT_KEYS = {
     "sfm",
     "pmvs",
     "cmpmvs",
+    "source",
 }
 PATH_LIST_KEYS = {"train", "test"}
 MOST_JOBS = 100_000

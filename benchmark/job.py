@@ -15,21 +15,22 @@ import numpy as np
 
 from urbanbench.benchmark.building import Seed, Threads, build, build_method, describe, settings_from
 from urbanbench.benchmark.cache import Cache
+from urbanbench.benchmark.devices import DeviceName, using_device
 from urbanbench.benchmark.digests import digest, method_digest, own_code
 from urbanbench.benchmark.errors import Unsuited, UserError, one_line
 from urbanbench.benchmark.images import check_photos
 from urbanbench.benchmark.machine import hardware, library_versions, peak_memory_mb, reset_peak_memory
 from urbanbench.benchmark.method import Method, check_needs
 from urbanbench.benchmark.privacy import public_config, public_message
-from urbanbench.benchmark.records import FILE_NAME, FORMAT, Record, read_record, slug, write_record
-from urbanbench.benchmark.splits import located, spatial_fold
+from urbanbench.benchmark.records import CURVES, FILE_NAME, FORMAT, Record, read_record, slug, write_record
+from urbanbench.benchmark.splits import located
 from urbanbench.benchmark.tasks import TRUE_FACADES, Outcome, Points, Task, with_true_facades
 from urbanbench.benchmark.threads import using_threads
 from urbanbench.benchmark.timing import Timing, measured
 from urbanbench.benchmark.types import VOID, Example, Split
 from urbanbench.benchmark.warming import warm_up
 
-RECORDED = ("dataset", "method", "rules", "task", "metrics", "split", "fold", "folds", "seed", "threads")
+RECORDED = ("dataset", "method", "rules", "task", "metrics", "split", "fold", "folds", "seed", "threads", "device")
 
 
 @dataclass
@@ -39,6 +40,7 @@ class Settings:
     fold: int
     folds: int
     threads: Threads
+    device: DeviceName
     results: Path
     cache: bool
     cache_dir: Path | None
@@ -67,8 +69,8 @@ class Job:
         """The record's folder, and whether it is new."""
         task, metrics = (build(self.config[key], key) for key in ("task", "metrics"))
         method = task.adapted(build_method(self.config))
-        with using_threads(self.settings.threads):
-            split = self.load()
+        with using_threads(self.settings.threads), using_device(self.settings.device):
+            split = self.load(task)
             task.check(split.test, split.name)
             fingerprint = self._fingerprint(split)
             if TRUE_FACADES in method.needs():
@@ -76,6 +78,7 @@ class Job:
             for example in split.train + split.test:
                 check_needs(method, example.scene, split.name)
             settings = [self.described["task"], self.described["metrics"], self.method, self.settings.seed]
+            settings.append(self.settings.device)
             identity = digest(fingerprint, method_digest(method), settings, hardware())
             earlier = sorted(self.results.glob(f"{self._folder(identity).name}*")) if resume else []
             if folder := next(filter(_is_finished, earlier), None):
@@ -94,7 +97,7 @@ class Job:
         task, metrics = (build(self.config[key], key) for key in ("task", "metrics"))
         if task.output not in ("points", "images"):
             raise UserError("score takes labels: use task=points or task=images")
-        split = self.load()
+        split = self.load(task)
         task.check(split.test, split.name)
         outcome = task.compare(split.test, predictions.read(task.output, split.test))
         timing: Record = {"train_s": None, "test_s": test_s, "stages": {}, "shared_cores": False}
@@ -107,12 +110,11 @@ class Job:
     def _fingerprint(self, split: Split) -> str:
         return digest(split.train, split.test, self.settings.split == "oob")
 
-    def load(self) -> Split:
+    def load(self, task: Task) -> Split:
         dataset = build(self.config["dataset"], "dataset")
         split = dataset if isinstance(dataset, Split) else dataset.load()
         if self.settings.split == "validation":
-            name = f"{split.name}, validation fold {self.settings.fold} of {self.settings.folds}"
-            return spatial_fold(name, split.train, self.settings.fold, self.settings.folds)
+            return task.held_out(split.name, split.train, self.settings.fold, self.settings.folds)
         if self.settings.split == "oob":
             return Split(f"{split.name}, out of bag", split.train, tuple(map(located, split.train)))
         return split
@@ -142,6 +144,7 @@ class Job:
             "peak_rss_mb": round(max(peak_memory_mb(), cache.peak_mb), 1),
             "hardware": hardware(),
             "given_truth": TRUE_FACADES in method.needs(),
+            "curves": train.curves,
         }
 
     def finish(
@@ -162,6 +165,7 @@ class Job:
         ranked = [name for name in (task.headline, *scores) if isinstance(scores.get(name), float)]
         if not ranked:
             raise UserError("none of the chosen metrics gives a score to rank by")
+        curves = measurements.pop("curves", None)
         record = self._header("ok") | {"score": ranked[0], "metrics": scores} | measurements
         record["dataset"] = {"name": public_message(split.name, self.described), "fingerprint": fingerprint}
         record["id"] = digest(identity, record["created"])
@@ -171,6 +175,8 @@ class Job:
                 json.dumps({name: matrix.tolist() for name, matrix in outcome.blocks.items()})
             )
             outcome.preview.save(folder)
+            if curves:
+                (folder / CURVES).write_text(json.dumps(curves))
 
         names = (self._folder(identity + f"-{repeat}" * (repeat > 1)) for repeat in itertools.count(1))
         folder = next(name for name in names if not name.exists())

@@ -5,20 +5,25 @@ import re
 import sys
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from urbanbench.benchmark.devices import current_device
 from urbanbench.benchmark.threads import available_cores, thread_count
 
-LIBRARIES = ("urbanbench", "numpy", "scipy", "numba", "scikit-learn", "lightgbm", "bkgco")
+LIBRARIES = ("urbanbench", "numpy", "scipy", "numba", "scikit-learn", "lightgbm", "bkgco", "torch", "transformers")
 
 
 @cache
 def library_versions() -> dict[str, str]:
-    return {"python": platform.python_version(), **{name: version(name) for name in LIBRARIES}}
+    found = {"python": platform.python_version()}
+    for name in LIBRARIES:
+        with suppress(PackageNotFoundError):  # an extra
+            found[name] = version(name)
+    return found
 
 
 def hardware() -> dict[str, Any]:
@@ -33,7 +38,7 @@ def hardware() -> dict[str, Any]:
         "threads": thread_count(),
         "memory_gb": round(psutil.virtual_memory().total / 2**30),
         "system": platform.system(),
-    }
+    } | ({"gpu": gpu} if (gpu := current_device().gpu) else {})
 
 
 def reset_peak_memory() -> None:

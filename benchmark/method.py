@@ -9,9 +9,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from urbanbench.benchmark.cameras import Camera
-from urbanbench.benchmark.errors import Unsuited
+from urbanbench.benchmark.errors import Unsuited, UserError
+from urbanbench.benchmark.meshes import Mesh
 from urbanbench.benchmark.timing import streamed
 from urbanbench.benchmark.types import Example, Prediction, Scene
+from urbanbench.benchmark.upright import Upright
 
 
 class Part:
@@ -23,6 +25,11 @@ class Part:
         """What a scene must hold (see `Scene.contents`): by default, whatever the inner parts need."""
         return {name for part in self.parts() for name in part.needs()}
 
+    def shorten(self) -> None:
+        """Cut `fit` to next to nothing. It is called on a copy, for the warm-up."""
+        for part in self.parts():
+            part.shorten()
+
     def parts(self) -> Iterator["Part"]:
         for value in vars(self).values():
             items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
@@ -30,7 +37,10 @@ class Part:
 
 
 class Method(Part, ABC):
-    outputs: ClassVar[tuple[str, ...]] = ("points",)  # also "splitting" and "facades"; "images" needs `predict_photos`
+    outputs: ClassVar[tuple[str, ...]] = (
+        "points",
+    )  # or "splitting", "facades", "geometry"; "images" needs `predict_photos`
+    worth_caching: ClassVar[bool] = True
 
     @abstractmethod
     def fit(self, examples: Sequence[Example], seed: int) -> None: ...
@@ -84,6 +94,31 @@ class ImageMethod(Method):
 
     def predict(self, scene: Scene) -> Prediction:
         raise Unsuited(f"{type(self).__name__} labels photos: add method/projection=mean to label points with it")
+
+
+class GeometryMethod(Method):
+    """Reconstructs a surface, and learns nothing beforehand."""
+
+    outputs = ("geometry",)
+    worth_caching = False
+
+    def needs(self) -> set[str]:
+        return {"points"} | super().needs()
+
+    def fit(self, examples: Sequence[Example], seed: int) -> None:
+        self.seed = seed
+
+    @abstractmethod
+    def reconstruct(self, scene: Scene) -> tuple[Mesh, tuple[Camera, ...]]:
+        """The mesh, and the scene's cameras if it refined them. All is in metres with z up, near the origin."""
+
+    def predict(self, scene: Scene) -> Prediction:
+        frame = Upright.of(scene)
+        mesh, cameras = self.reconstruct(frame.scene(scene))
+        if not len(mesh.faces):
+            raise UserError("the points span no surface: check their unit and up direction (metres_per_unit=, up=)")
+        mesh, cameras = mesh.with_vertices(frame.back(mesh.vertices)), tuple(map(frame.camera_back, cameras))
+        return Prediction(np.zeros((len(scene), 1), np.float32), mesh=mesh, cameras=cameras)
 
 
 def check_needs(method: Part, scene: Scene, scene_name: str) -> None:

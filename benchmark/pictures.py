@@ -127,7 +127,7 @@ def sheet(panels: dict[str, np.ndarray], classes: Classes) -> Image.Image:
     columns = next(count for count in (4, 2, 1) if count == 1 or count * step < WIDTH * 1.1)
     page_width = columns * step + MARGIN
     legend = _flow([font.getlength(name) + 40 for name in classes.names], page_width)
-    top = legend[-1][1] + LINE
+    top = legend[-1][1] + LINE if legend else MARGIN
     page = Image.new("RGB", (page_width, top + -(-len(panels) // columns) * (height + LINE) + MARGIN), PAPER)
     draw = ImageDraw.Draw(page)
     for (x, y), name, colour in zip(legend, classes.names, classes.colours, strict=True):

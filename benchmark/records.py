@@ -13,6 +13,7 @@ from urbanbench.benchmark.files import PARTIAL, atomically
 
 FORMAT = 1
 FILE_NAME = "result.json"
+CURVES = "curves.json"  # beside the record of a method that trains in steps
 
 Record = dict[str, Any]
 Seconds = Annotated[FiniteFloat, Field(ge=0)] | None

@@ -12,8 +12,9 @@ from urbanbench.benchmark.images import labels_at_size, read_labels
 from urbanbench.benchmark.method import Method, predict_every_row
 from urbanbench.benchmark.metrics import confusion_by_block
 from urbanbench.benchmark.pictures import PhotoPreview, PointPreview, Preview
+from urbanbench.benchmark.splits import spatial_fold
 from urbanbench.benchmark.timing import stage, untimed
-from urbanbench.benchmark.types import VOID, Example, Prediction, Scene, Truth
+from urbanbench.benchmark.types import VOID, Example, Prediction, Scene, Split, Truth
 from urbanbench.benchmark.upright import Upright
 
 TRUE_FACADES = "true facade numbers"  # a method that needs this field is given it, and its record says so
@@ -51,8 +52,14 @@ class Task(ABC):
         if direct := method.making(self.output):
             return direct
         if self.projection is None:
-            raise Unsuited(f"the method does not label {self.output}")
+            raise Unsuited(f"the method does not give {self.output}")
+        if method.making("geometry"):
+            raise Unsuited("the method reconstructs surfaces, and labels nothing: use task=geometry")
         return self.projection(method)
+
+    def held_out(self, name: str, examples: Sequence[Example], fold: int, folds: int) -> Split:
+        """A validation split of the training side."""
+        return spatial_fold(f"{name}, validation fold {fold} of {folds}", examples, fold, folds)
 
     @abstractmethod
     def check(self, examples: Sequence[Example], name: str) -> None:

@@ -1,4 +1,4 @@
-"""Wall time by stage, and whether other processes shared the cores meanwhile."""
+"""Wall time by stage, training curves, and whether other processes shared the cores meanwhile."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -22,6 +22,7 @@ class Timing:
     stages: dict[str, float] = field(default_factory=dict)
     shared_cores: bool = False
     compile_s: float = 0.0  # of `seconds`, spent compiling or loading kernels that the warm-up missed
+    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # of training: step and value
 
     @property
     def compiled(self) -> bool:
@@ -31,6 +32,10 @@ class Timing:
         self.seconds += other.seconds
         self.compile_s += other.compile_s
         self.shared_cores |= other.shared_cores
+        for name, curve in other.curves.items():
+            while name in self.curves:  # the same network, trained once more
+                name += ".again"
+            self.curves[name] = curve
         for name, seconds in other.stages.items():
             self.stages[name] = self.stages.get(name, 0.0) + seconds
 

@@ -1,5 +1,6 @@
 """Mirrors records to MLflow. The record is the source of truth, so a store that fails costs only a warning."""
 
+import json
 import logging
 import os
 import re
@@ -14,7 +15,7 @@ from filelock import FileLock
 
 from urbanbench.benchmark.errors import UserError, note, one_line
 from urbanbench.benchmark.privacy import public_message
-from urbanbench.benchmark.records import Record, flattened
+from urbanbench.benchmark.records import CURVES, Record, flattened
 
 EXPERIMENT = "urbanbench"
 STORE = "mlflow.db"
@@ -106,6 +107,9 @@ def _send(client: Any, experiment: str, record: Record, folder: Path) -> None:
             for key, value in {_key(k): v for k, v in flattened(record["config"]).items()}.items()
         ],
     )
+    curves = json.loads((folder / CURVES).read_bytes()) if (folder / CURVES).exists() else {}
+    for name, curve in curves.items():
+        client.log_batch(run.info.run_id, [Metric(_key(f"training.{name}"), value, now, step) for step, value in curve])
     for path in [folder / "result.json", *folder.glob("*.png")]:
         client.log_artifact(run.info.run_id, str(path))
     client.set_terminated(run.info.run_id, "FINISHED" if record["status"] == "ok" else "FAILED")

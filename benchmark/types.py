@@ -8,9 +8,11 @@ import numpy as np
 
 from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import UserError
+from urbanbench.benchmark.meshes import Mesh
 from urbanbench.benchmark.photos import Photo
 
 VOID = -1  # the label of a point with no class
+TAG_NAMES = ("building", "ground", "road", "vegetation", "water")
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,22 @@ def _take(array: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
 
 
 @dataclass(frozen=True, eq=False)
+class Tags:
+    """What a map says lies at some places. Their height means nothing."""
+
+    places: np.ndarray  # (n, 3), in the scene's coordinates
+    kinds: np.ndarray  # (n,) indices into TAG_NAMES
+
+
+@dataclass(frozen=True, eq=False)
+class Fixes:
+    """Where GPS put each camera."""
+
+    places: np.ndarray  # (cameras, 3), in the scene's coordinates; NaN where there was no fix
+    deviation: float  # metres
+
+
+@dataclass(frozen=True, eq=False)
 class Scene:
     """All that a method may know when it predicts. The arrays are read-only."""
 
@@ -52,6 +70,8 @@ class Scene:
     up: tuple[float, float, float] = (0.0, 0.0, 1.0)  # a hint: methods refine it
     metres_per_unit: float = 1.0
     crs: str | None = None
+    gps: Fixes | None = None
+    tags: Tags | None = None
 
     def __post_init__(self) -> None:
         for name, dtype in (("points", np.float64), ("colours", np.uint8), ("normals", np.float32)):
@@ -122,6 +142,16 @@ class Origin:
 
 
 @dataclass(frozen=True, eq=False)
+class Surface:
+    """The true shape of a city, in metres with z up, and how it was looked at."""
+
+    mesh: Mesh  # with no faces, its vertices are returns that were held back
+    bounds: np.ndarray  # the least and the greatest x and y that are scored
+    cameras: tuple[Camera, ...] = ()  # with their true poses
+    scan_angle: float = 0.0  # degrees from the vertical that the LiDAR reached
+
+
+@dataclass(frozen=True, eq=False)
 class Truth:
     """A method gets this in `fit`, never in `predict`."""
 
@@ -131,6 +161,7 @@ class Truth:
     boxes: Boxes | None = None
     images: Mapping[str, Photo] = field(default_factory=dict)  # label images, by camera name
     origin: Origin | None = field(default=None, compare=False)
+    surface: Surface | None = None
 
     def select(self, rows: np.ndarray) -> "Truth":
         origin = self.origin and replace(self.origin, rows=rows if self.origin.rows is None else self.origin.rows[rows])
@@ -147,6 +178,9 @@ class Example(NamedTuple):
     def seen_by(self, cameras: Iterable[Camera]) -> "Example":
         """With only these cameras, and only their label images."""
         scene = replace(self.scene, cameras=tuple(cameras))
+        if gps := scene.gps:
+            rows = [self.scene.cameras.index(camera) for camera in scene.cameras]
+            scene = replace(scene, gps=replace(gps, places=gps.places[rows]))
         images = {
             camera.name: self.truth.images[camera.name] for camera in scene.cameras if camera.name in self.truth.images
         }
@@ -176,6 +210,8 @@ class Prediction:
     facades: np.ndarray | None = None  # (n,) facade numbers, from 1
     boxes: Boxes | None = None
     details: dict[str, float] = field(default_factory=dict)  # for the record, such as a solver's gap
+    mesh: Mesh | None = None  # its labels are clusters
+    cameras: tuple[Camera, ...] = ()  # the scene's, with refined poses
 
     @property
     def labels(self) -> np.ndarray:

@@ -1,9 +1,11 @@
 """The change from a scene's own coordinates to local metres with z up."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.threads import in_blocks, kernel
 from urbanbench.benchmark.types import Scene
 
@@ -22,6 +24,25 @@ class Upright(NamedTuple):
 
     def points(self, points: np.ndarray) -> np.ndarray:
         return transform(points, self.origin, self.rotation * self.scale)
+
+    def back(self, points: np.ndarray) -> np.ndarray:
+        return points @ (self.rotation / self.scale) + self.origin
+
+    def camera_back(self, camera: Camera) -> Camera:
+        return replace(camera, centre=self.back(camera.centre), rotation=camera.rotation @ self.rotation)
+
+    def scene(self, scene: Scene) -> Scene:
+        """The whole scene in these coordinates."""
+        gps = scene.gps and replace(scene.gps, places=self.points(scene.gps.places))
+        tags = scene.tags and replace(scene.tags, places=self.points(scene.tags.places))
+        cameras = tuple(
+            replace(camera, centre=self.points(camera.centre[None])[0], rotation=camera.rotation @ self.rotation.T)
+            for camera in scene.cameras
+        )
+        normals = None if scene.normals is None else scene.normals @ self.rotation.T
+        return Scene(
+            self.points(scene.points), scene.colours, normals, scene.fields, cameras, scene.faces, gps=gps, tags=tags
+        )
 
 
 def axes_with_up(up: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ def warm_up(method: Method, task: Task, split: Split) -> None:
     with suppress(Exception):
         piece = _small_piece(max(split.train, key=lambda example: len(example.scene)))
         trial = copy.deepcopy(method)
+        trial.shorten()
         trial.fit([piece.select(np.arange(0, len(piece.scene), len(piece.scene) // WARM_UP_SAMPLES + 1))], 0)
         task.run(trial, [piece])
 

@@ -14,5 +14,6 @@ metres_per_unit: null # what the CRS says, or else 1
 colour_bits: null # judged from the values
 trust: [] # outside classes that the model may use
 threads: null
+device: auto
 builder:
   _target_: urbanbench.methods.facades.export.Builder

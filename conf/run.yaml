@@ -12,6 +12,7 @@ split: test # or, for choosing settings: validation, or oob (out of bag, for for
 fold: 0 # which part of the training side split=validation holds out
 folds: 3
 threads: null # every core
+device: auto # of the neural methods: a GPU if there is one; or cpu, or cuda
 results: results
 cache: true
 cache_dir: null # .cache under results

@@ -9,3 +9,4 @@ model: urbanbench.model
 overwrite: false # true replaces a file that is not a model, too
 seed: 0
 threads: null
+device: auto

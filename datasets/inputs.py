@@ -1,7 +1,7 @@
 """A user's own file or workspace, with what they say about it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,11 +12,14 @@ from pydantic import Field
 from urbanbench.benchmark.errors import UserError, note, reading
 from urbanbench.benchmark.files import is_marked
 from urbanbench.benchmark.method import finite_rows
-from urbanbench.benchmark.types import Classes, Prediction, Scene
+from urbanbench.benchmark.types import Classes, Fixes, Prediction, Scene
 from urbanbench.datasets.formats.clouds import is_cloud
 from urbanbench.datasets.formats.columns import up_vector
+from urbanbench.datasets.formats.maps import read_tags
 from urbanbench.datasets.workspaces.finding import read_any, workspaces
 from urbanbench.datasets.workspaces.model import Reconstruction
+
+GPS_DEVIATION_M = 3.0  # of a camera's own receiver
 
 
 @dataclass(kw_only=True)
@@ -51,16 +54,31 @@ class Input(Reading):
     """What `info` describes and `predict` labels."""
 
     path: Path
+    crs: str | None = None  # if the file names none
+    cameras: Path | None = None  # a reconstruction in the same coordinates, for its photos
+    tags: dict[str, list[Path] | Path] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.path = Path(self.path).expanduser()
 
     @cached_property
     def model(self) -> Reconstruction:
-        return read_any(self.path, columns=self.columns)
+        model = read_any(self.path, columns=self.columns)
+        if self.crs and not model.cloud.crs:
+            import pyproj
+
+            with reading(f"crs={self.crs}"):
+                model.cloud.crs = pyproj.CRS(self.crs)
+        if self.cameras:
+            cameras = read_any(self.cameras.expanduser(), "sfm").cameras
+            if not any(camera.photo for camera in cameras):
+                raise UserError(f"{self.cameras}: it has no cameras with photos")
+            model = Reconstruction(model.kind, model.cloud, cameras)
+        return model
 
     def scene(self, fields: Iterable[str]) -> Scene:
-        return self.scene_of(self.path, self.model, fields)
+        scene = self.scene_of(self.path, self.model, fields)
+        return replace(scene, gps=_fixes(scene), tags=read_tags(self.tags, scene))
 
     def describe(self) -> str:
         from urbanbench.datasets.summary import summary
@@ -95,3 +113,16 @@ class Input(Reading):
             write_labelled(self.model.cloud, output, prediction, classes)
         except ValueError as error:
             raise UserError(f"{self.path}: {error}") from error
+
+
+def _fixes(scene: Scene) -> Fixes | None:
+    """The cameras' GPS tags in the scene's CRS. Their heights have another datum, so only the differences count."""
+    if not (scene.crs and any(camera.gps for camera in scene.cameras)):
+        return None
+    import pyproj
+
+    latitude, longitude, height = np.array([camera.gps or (np.nan,) * 3 for camera in scene.cameras]).T
+    change = pyproj.Transformer.from_crs(4326, pyproj.CRS(scene.crs).to_2d(), always_xy=True)
+    height = height / scene.metres_per_unit
+    height += np.nanmean([camera.centre[2] for camera in scene.cameras] - height)
+    return Fixes(np.column_stack([*change.transform(longitude, latitude), height]), GPS_DEVIATION_M)

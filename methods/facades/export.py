@@ -15,6 +15,7 @@ from PIL import Image
 from urbanbench.benchmark.digests import digest
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.files import MARK, atomically
+from urbanbench.benchmark.gltf import Placing, textured
 from urbanbench.benchmark.method import finite_rows
 from urbanbench.benchmark.threads import parallel_map
 from urbanbench.benchmark.types import Classes, Prediction, Scene
@@ -24,7 +25,6 @@ from urbanbench.methods.facades.model import FacadeModel, facade_models, front
 from urbanbench.methods.facades.texture import best_cameras, ortho_image
 
 STEP = 0.001  # of CityJSON's integer coordinates
-Y_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])  # glTF's axes, from ours
 COLUMNS = "facade element left_m bottom_m width_m height_m depth_m area_m2 x y z window_to_wall_ratio source"
 
 
@@ -98,31 +98,13 @@ def _table(models: Sequence[FacadeModel]) -> bytes:
 
 
 def _gltf(models: Sequence[FacadeModel], textures: Sequence[bytes], scene: Scene) -> bytes:
-    """Metres with y up. Its floats are 32-bit, so it lies around an origin that the asset's extras give."""
-    import trimesh
-
-    origin, result = np.round(np.mean([model.origin for model in models], axis=0)), trimesh.Scene()
-    turn = Y_UP @ axes_with_up(np.array(scene.up)) * scene.metres_per_unit
+    placing, parts = Placing.near(np.mean([model.origin for model in models], axis=0), scene), {}
     for model, texture in zip(models, textures, strict=True):
         corners = np.array([surface.corners for surface in (*model.wall_pieces(), *model.details())]).reshape(-1, 3)
         faces = (4 * np.arange(len(corners) // 4)[:, None] + [0, 1, 2, 0, 2, 3]).reshape(-1, 3)
-        material = trimesh.visual.material.PBRMaterial(
-            baseColorTexture=Image.open(io.BytesIO(texture)), metallicFactor=0.0, doubleSided=True
-        )
-        look = trimesh.visual.TextureVisuals(_texture_places(model, corners), material)
-        mesh = trimesh.Trimesh((model.in_scene(corners) - origin) @ turn.T, faces, visual=look, process=False)
-        result.add_geometry(mesh, geom_name=f"facade {model.number}")
-
-    def with_origin(tree: dict[str, Any]) -> None:
-        others = {key: tree.pop(key) for key in list(tree) if key != "asset"}
-        tree["asset"] = {
-            "version": "2.0",
-            "generator": MARK,
-            "extras": {"origin": origin.tolist(), "from_cloud": turn.tolist(), "crs": scene.crs},
-        }
-        tree |= others
-
-    return trimesh.exchange.gltf.export_glb(result, include_normals=True, tree_postprocessor=with_origin)
+        places, image = _texture_places(model, corners), Image.open(io.BytesIO(texture))
+        parts[f"facade {model.number}"] = textured(placing.points(model.in_scene(corners)), faces, places, image)
+    return placing.glb(parts)
 
 
 def _city_json(models: Sequence[FacadeModel], textures: Sequence[bytes], scene: Scene, output: Path) -> bytes:

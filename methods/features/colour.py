@@ -22,6 +22,13 @@ def lab(colours: np.ndarray) -> np.ndarray:
     return result
 
 
+def shade_free(colours: np.ndarray) -> list[np.ndarray]:
+    """Log lightness, and the two hues as ratios to it. Those change far less between sun and shade than differences."""
+    light, red, yellow = lab(colours)
+    light += 16
+    return [np.log(light), red / light, yellow / light]
+
+
 @kernel
 def _curve(axis: int, red: float, green: float, blue: float) -> float:
     place = _STEPS * (_TO_WHITE_D65[axis, 0] * red + _TO_WHITE_D65[axis, 1] * green + _TO_WHITE_D65[axis, 2] * blue)

@@ -39,15 +39,18 @@ class Context(Features):
             shares = [upright_share(Cloud(scene).points) for scene in scenes]
             self.from_front = bool(np.average(shares, weights=[len(scene) for scene in scenes]) > LEAST_UPRIGHT_SHARE)
 
+    def sensed(self, scene: Scene) -> tuple[np.ndarray | None, list[np.ndarray]]:
+        """The colours and fields that it uses."""
+        fields = {
+            name: np.nan_to_num(scene.fields[name].astype(np.float32), posinf=0, neginf=0) for name in self.fields
+        }
+        if fields.keys() >= {"return_number", "number_of_returns"}:
+            fields["later_returns"] = fields["number_of_returns"] - fields["return_number"]
+        return scene.colours if self.coloured else None, list(fields.values())
+
     def blocks(self, scene: Scene, wanted: np.ndarray | None = None) -> Iterator[Block]:
         with stage("features"):
-            cloud, colours = Cloud(scene), scene.colours if self.coloured else None
-            fields = {
-                name: np.nan_to_num(scene.fields[name].astype(np.float32), posinf=0, neginf=0) for name in self.fields
-            }
-            if fields.keys() >= {"return_number", "number_of_returns"}:
-                fields["later_returns"] = fields["number_of_returns"] - fields["return_number"]
-            measured = list(fields.values())
+            cloud, (colours, measured) = Cloud(scene), self.sensed(scene)
             if colours is not None and not self.from_front:
                 measured += list(lab(colours))
         if self.from_front:

@@ -7,7 +7,7 @@ import numpy as np
 
 from urbanbench.benchmark.timing import stage
 from urbanbench.methods.features.base import Block, in_pieces
-from urbanbench.methods.features.colour import lab
+from urbanbench.methods.features.colour import shade_free
 from urbanbench.methods.geometry.cloud import Cloud
 from urbanbench.methods.geometry.elevation import CELL_M, elevation_of
 from urbanbench.methods.geometry.frames import facade_frames
@@ -65,10 +65,7 @@ def facade_context(
             normals = view.normals.T
             channels = [depth, np.abs(normals[0]), normals[1], depth * depth, 1 - normals[2]]
             if colours is not None:
-                light, red, yellow = lab(colours.take(frame.rows, axis=0))
-                # Ratios to the lightness change far less between sun and shade than differences do.
-                light += 16
-                channels += [np.log(light), red / light, yellow / light, depth, depth]  # the edges come below
+                channels += [*shade_free(colours.take(frame.rows, axis=0)), depth, depth]  # the edges come below
             values = np.array(channels + [field[frame.rows] for field in measured])
             raster = cell_means(view.cells, values, view.shape)
             filled = raster[..., FILLED] = np.minimum(raster[..., FILLED], 1)

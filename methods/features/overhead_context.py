@@ -28,16 +28,28 @@ def _probes(channels: int) -> Probes:
     return Probes([Probe(channel, Box(side, side)) for side in SQUARES_M for channel in range(-1, channels)], CELL_M)
 
 
-def overhead_context(cloud: Cloud, measured: list[np.ndarray], wanted: np.ndarray | None) -> Iterator[Block]:
-    """`measured` holds what the sensor recorded for each point."""
+def overhead_context(
+    cloud: Cloud, measured: list[np.ndarray], wanted: np.ndarray | None, sided: bool = False
+) -> Iterator[Block]:
+    """`measured` holds what the sensor recorded for each point.
+
+    A surface's front is its upper side or, if `sided`, the side that the scene's normals point to.
+    """
+
+    def turned(shape_of: np.ndarray, shapes: Shapes) -> tuple[np.ndarray, Shapes]:
+        front = shapes.normals[:, 2]
+        if sided:
+            front = np.bincount(shape_of, np.einsum("ij,ij->i", cloud.normals, shapes.normals.take(shape_of, axis=0)))
+        np.negative(shapes.normals, shapes.normals, where=front[:, None] <= 0)
+        return shape_of, shapes
 
     def shapes_at(size: float) -> tuple[np.ndarray, Shapes]:
         patches = patches_of(cloud.points, size)
-        return patches.grid.voxel_of, shapes_around(patches, patches.grid.neighbours())
+        return turned(patches.grid.voxel_of, shapes_around(patches, patches.grid.neighbours()))
 
     with stage("shapes"):
         finest = shapes_of_neighbours(cloud.points, nearest(cloud.points, cloud.points, NEIGHBOURS)[1])
-        scales = [(np.arange(len(cloud), dtype=np.int32), finest), *parallel_map(shapes_at, VOXELS_M)]
+        scales = [turned(np.arange(len(cloud), dtype=np.int32), finest), *parallel_map(shapes_at, VOXELS_M)]
     with stage("features"):
         plans = plans_of(cloud.points)
     while True:
@@ -135,5 +147,5 @@ def _shape_features(
         off_plane = x * shapes.normals[at, 0] + y * shapes.normals[at, 1] + z * shapes.normals[at, 2]
         out[0, i], out[1, i], out[2, i] = length, thickness, z
         out[3, i], out[4, i] = width / (length + 1e-6), thickness / (width + 1e-6)
-        out[5, i], out[6, i] = abs(shapes.normals[at, 2]), off_plane if shapes.normals[at, 2] > 0 else -off_plane
+        out[5, i], out[6, i] = abs(shapes.normals[at, 2]), off_plane
         out[7, i], out[8, i] = shapes.rises[at] / (length + 1e-6), shapes.counts[at]

@@ -23,6 +23,7 @@ class Elevation:
     frame: Frame
     shape: tuple[int, int]  # rows from the bottom up, columns from the left
     cells: np.ndarray  # (n, 2) row and column
+    local: np.ndarray  # (n, 3) in the frame
     height: np.ndarray  # above the foot of the facade
     headroom: np.ndarray  # below its top
     depth: np.ndarray  # in front of the wall
@@ -48,6 +49,7 @@ def elevation_of(cloud: Cloud, frame: Frame) -> Elevation:
         frame,
         (int(cells[:, 0].max()) + 1, len(lowest)),
         cells,
+        local,
         height=(up - outline(lowest, 25)).astype(np.float32),
         headroom=(outline(highest, 50) - up).astype(np.float32),
         depth=(local[:, 2] - wall[column]).astype(np.float32),

@@ -1,6 +1,5 @@
 """A scene seen from above, tile by tile, with an estimate of its ground."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,11 +7,11 @@ import numpy as np
 from scipy import ndimage
 
 from urbanbench.benchmark.threads import kernel, parallel_map
-from urbanbench.methods.geometry.voxels import group_rows, voxelise
+from urbanbench.methods.geometry.voxels import tiles_of
 
 CELL_M = 0.5
 MARGIN_M = 40.0
-TILE_MARGINS = 9  # a tile's side; odd, so that a small scene about the origin is one tile
+TILE_MARGINS = 9  # a tile's side
 # Ground is what an opening leaves in place: each window, in metres, with the rise that it forgives.
 OPENINGS = ((1.5, 0.15), (4.5, 0.3), (12.5, 0.7), (40.5, 2.0))
 
@@ -32,18 +31,7 @@ class Plan:
 
 
 def plans_of(points: np.ndarray) -> Iterator[Plan]:
-    grid = voxelise(points * [1.0, 1.0, 0.0] + [MARGIN_M / 2, MARGIN_M / 2, 0], MARGIN_M)
-    members = group_rows(grid.voxel_of, len(grid.voxels))
-    number = {(x, y): index for index, (x, y, _) in enumerate(grid.voxels.tolist())}
-    half = TILE_MARGINS // 2
-    for tile_x, tile_y in np.unique((grid.voxels[:, :2] + half) // TILE_MARGINS, axis=0) * TILE_MARGINS:
-        inner: list[int] = []
-        outer: list[int] = []
-        for x, y in itertools.product(range(-half - 1, half + 2), repeat=2):
-            if (square := number.get((tile_x + x, tile_y + y))) is not None:
-                (inner if max(abs(x), abs(y)) <= half else outer).append(square)
-        rows = members.gather(np.array(inner + outer))
-        yield _plan(points, rows, int(np.diff(members.starts)[inner].sum()))
+    return (_plan(points, rows, owned) for rows, owned in tiles_of(points, MARGIN_M, TILE_MARGINS))
 
 
 def _plan(points: np.ndarray, rows: np.ndarray, owned: int) -> Plan:

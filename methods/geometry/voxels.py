@@ -1,6 +1,8 @@
 """Sparse voxel grids: their cost follows the number of points, never the extent."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +45,23 @@ def voxelise(points: np.ndarray, size: float) -> Grid:
 
 def group_rows(group_of: np.ndarray, count: int) -> Groups:
     return Groups(*_counting_sort(group_of.astype(np.int32, copy=False), count))
+
+
+def tiles_of(points: np.ndarray, margin: float, side: int) -> Iterator[tuple[np.ndarray, int]]:
+    """For each square tile, the rows that it owns and then those of its margin; and how many it owns.
+
+    Its `side` is an odd number of margins, so that a small scene about the origin is one tile.
+    """
+    grid = voxelise(points * [1.0, 1.0, 0.0] + [margin / 2, margin / 2, 0], margin)
+    members, half = group_rows(grid.voxel_of, len(grid.voxels)), side // 2
+    number = {(x, y): index for index, (x, y, _) in enumerate(grid.voxels.tolist())}
+    for tile_x, tile_y in np.unique((grid.voxels[:, :2] + half) // side, axis=0) * side:
+        inner: list[int] = []
+        outer: list[int] = []
+        for x, y in itertools.product(range(-half - 1, half + 2), repeat=2):
+            if (square := number.get((tile_x + x, tile_y + y))) is not None:
+                (inner if max(abs(x), abs(y)) <= half else outer).append(square)
+        yield members.gather(np.array(inner + outer)), int(np.diff(members.starts)[inner].sum())
 
 
 @kernel

@@ -4,10 +4,11 @@ import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from typing import IO, Literal
+from dataclasses import dataclass, field, replace
+from typing import IO, Annotated, Literal
 
 import numpy as np
+from pydantic import Field
 from scipy import ndimage
 
 from urbanbench.benchmark.cameras import Camera
@@ -16,7 +17,7 @@ from urbanbench.benchmark.neighbours import nearest
 from urbanbench.benchmark.threads import kernel
 from urbanbench.benchmark.timing import stage, streamed
 from urbanbench.benchmark.types import VOID, Example, Prediction, Scene
-from urbanbench.methods.images.sight import Sight, Sighting, Visibility
+from urbanbench.methods.images.sight import Sight, Sighting, Visibility, covering
 
 LABEL_PIXELS = 600  # along the longer side of a back-projected image
 
@@ -27,6 +28,7 @@ class Projection(Method):
     combine: Literal["mean", "vote"] = "mean"  # the photos that see a point
     fill: bool = True  # a point that no photo sees takes after the nearest seen one; else it gets no prediction
     sharpen: float = 1.0  # the say of a photo's own probabilities, where the source has them, in its labels
+    views: Annotated[float, Field(gt=0, le=1)] = 1.0  # the share of the photos that are labelled
     visibility: Visibility = field(default_factory=Visibility)
 
     outputs = ("points", "images")
@@ -46,6 +48,9 @@ class Projection(Method):
             return self.source.predict(scene)
         with stage("projection"):
             sight, sums = Sight(scene, self.visibility), np.zeros((len(scene), self.class_count), np.float32)
+        if self.views < 1:
+            with stage("view_selection"):
+                scene = replace(scene, cameras=covering(sight, scene.photographed, self.views), gps=None)
 
         def sighted(camera: Camera) -> tuple[np.ndarray, np.ndarray]:
             with stage("projection"):
@@ -86,17 +91,16 @@ class Projection(Method):
             with stage("back_projection"):
                 sight, labels = Sight(scene, self.visibility), np.append(prediction.labels, np.int16(VOID))
 
-            def back_projected(index: int) -> np.ndarray:
+            def back_projected(camera: Camera) -> np.ndarray:
                 with stage("back_projection"):
-                    camera = scene.photographed[index]
                     sighting, size = sight.of(camera), np.array(camera.image.size)
-                    if own := [image for spool in spools if (image := spool.again(index)).ndim == 3]:
+                    if own := [spool.again(camera) for spool in spools if camera in spool.starts]:
                         nearest_rows = _nearest_rows(sighting, labels, np.array(own[0].shape[1::-1]))
                         return _sharpened(prediction.probabilities, nearest_rows, own[0] ** self.sharpen)
                     size = np.maximum(size * min(LABEL_PIXELS, size.max()) // size.max(), 1)
                     return labels[_nearest_rows(sighting, labels, size)]
 
-            yield from streamed(back_projected, range(len(scene.photographed)))
+            yield from streamed(back_projected, scene.photographed)
 
 
 class _Spool(Method):
@@ -105,7 +109,7 @@ class _Spool(Method):
     outputs = ("images",)
 
     def __init__(self, method: Method, file: IO[bytes]) -> None:
-        self.method, self.file, self.starts, self.lock = method, file, list[int](), threading.Lock()
+        self.method, self.file, self.starts, self.lock = method, file, dict[Camera, int](), threading.Lock()
 
     def fit(self, examples: Sequence[Example], seed: int) -> None:
         self.method.fit(examples, seed)
@@ -114,14 +118,15 @@ class _Spool(Method):
         return self.method.predict(scene)
 
     def predict_photos(self, scene: Scene) -> Iterator[np.ndarray]:
-        for image in self.method.predict_photos(scene):
-            self.starts.append(self.file.tell())
-            np.save(self.file, image)
+        for camera, image in zip(scene.photographed, self.method.predict_photos(scene), strict=True):
+            if image.ndim == 3:
+                self.starts[camera] = self.file.tell()
+                np.save(self.file, image)
             yield image
 
-    def again(self, index: int) -> np.ndarray:
+    def again(self, camera: Camera) -> np.ndarray:
         with self.lock:
-            self.file.seek(self.starts[index])
+            self.file.seek(self.starts[camera])
             return np.load(self.file)
 
 

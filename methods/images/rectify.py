@@ -37,7 +37,13 @@ class Rectified:
         """An (h, w, channels) image of the canvas, as the photo would show it."""
         if self.camera is None or self.virtual is None:
             return values
-        return sample(values, _pixel_map(self.camera, self.virtual))
+        assert self.virtual.size is not None and self.camera.size is not None
+        if values.shape[1::-1] == self.virtual.size:
+            return sample(values, _pixel_map(self.camera, self.virtual))
+        # Coarser values give a coarser photo.
+        size = np.maximum(np.rint(np.multiply(self.camera.size, 1.5 * len(values) / self.virtual.size[1])), 1)
+        camera, virtual = self.camera.resized(*size.astype(int).tolist()), self.virtual.resized(*values.shape[1::-1])
+        return sample(values, _pixel_map(camera, virtual))
 
 
 def rectify(camera: Camera, up: np.ndarray, height: int) -> Rectified:

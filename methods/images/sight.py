@@ -1,5 +1,8 @@
 """Which points a camera sees, and where. Both directions of projection use this."""
 
+import heapq
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +11,7 @@ import numpy as np
 from urbanbench.benchmark.cameras import Camera, to_pixel
 from urbanbench.benchmark.method import Part
 from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.timing import streamed
 from urbanbench.benchmark.types import Scene
 from urbanbench.methods.geometry.cloud import Cloud
 from urbanbench.methods.geometry.voxels import group_rows, voxelise
@@ -17,6 +21,7 @@ DEPTH_PIXELS = 256  # along the depth buffer's longer side
 MOST_SPLAT_PIXELS = 12
 SLACK_M, SLACK_SPACINGS = 0.15, 2.5  # how far behind the nearest surface a point still counts as on it
 LEAST_COSINE = -0.1
+COVER_POINTS = 200_000
 LEAST_FACING_SHARE = 0.7  # of the unhidden points; with fewer, the normals were never oriented
 
 
@@ -74,6 +79,23 @@ class Sight:
             if self.visibility.facing and seen.any() and np.mean(cosines[seen] > 0) > LEAST_FACING_SHARE:
                 seen &= cosines > LEAST_COSINE
         return Sighting(rows[seen], pixels[seen] / [width, height], (np.abs(cosines) / depths**2)[seen])
+
+
+def covering(sight: Sight, cameras: Sequence[Camera], share: float) -> tuple[Camera, ...]:
+    """That share of the cameras, picked one by one for the points that the others picked have seen least."""
+    stride = len(sight.cloud) // COVER_POINTS + 1
+    seen = [rows[rows % stride == 0] // stride for rows, _, _ in streamed(sight.of, cameras)]
+    worth, picked = np.ones(len(sight.cloud) // stride + 1), list[int]()
+    queue = [(-np.inf, index) for index in range(len(cameras))]
+    while len(picked) < math.ceil(share * len(cameras)):
+        # A camera's gain only falls, so one that still leads after an update is the best.
+        index = heapq.heappop(queue)[1]
+        if queue and (entry := (-worth[seen[index]].sum(), index)) > queue[0]:
+            heapq.heappush(queue, entry)
+        else:
+            picked.append(index)
+            worth[seen[index]] /= 3
+    return tuple(cameras[index] for index in sorted(picked))
 
 
 @kernel

@@ -22,7 +22,7 @@ from urbanbench.methods.fusion import Fusion, fused
 from urbanbench.methods.images.detector import true_boxes
 from urbanbench.methods.images.projection import Projection
 from urbanbench.methods.images.rectify import facade_axes, rectify
-from urbanbench.methods.images.sight import Sight, Visibility
+from urbanbench.methods.images.sight import Sight, Visibility, covering
 
 UP = np.array([0.0, 0.0, 1.0])
 
@@ -229,3 +229,15 @@ def test_fitted_weights_favour_the_better_source(tiny_street):
         fusion.used[1] > fusion.used[0]
         and np.mean((fusion.predict(scene).labels == truth.labels)[truth.labels >= 0]) > 0.88
     )
+
+
+def test_view_selection_covers_more_than_as_many_photos_in_a_row(street):
+    scene = street.test[0].scene
+    sight = Sight(scene, Visibility())
+    picked = covering(sight, scene.photographed, 0.25)
+
+    def covered(cameras):
+        return len(np.unique(np.concatenate([sight.of(camera).rows for camera in cameras])))
+
+    assert len(picked) == np.ceil(len(scene.photographed) / 4)
+    assert covered(picked) > max(1.3 * covered(scene.photographed[: len(picked)]), 0.6 * covered(scene.photographed))

@@ -1,0 +1,133 @@
+"""Triangle meshes, their textures, and rays cast at them. Simulated sensors, methods and metrics share these."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from types import ModuleType
+from typing import Any, Protocol
+
+import numpy as np
+
+from urbanbench.benchmark.cameras import Camera
+from urbanbench.benchmark.errors import UserError
+from urbanbench.benchmark.threads import thread_count
+
+
+class Texture(Protocol):
+    def at(self, mesh: "Mesh", faces: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """RGB from 0 to 255 at places on the mesh: a face, and a weight for each of its corners."""
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    image: np.ndarray  # (h, w, 3) uint8
+    corners: np.ndarray  # (faces, 3, 2): x and y in pixels
+
+    def at(self, mesh: "Mesh", faces: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        x, y = np.einsum("ij,ijk->ki", weights, self.corners[faces]).astype(int)
+        return self.image[y % self.image.shape[0], x % self.image.shape[1]].astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    vertices: np.ndarray  # (n, 3) float64
+    faces: np.ndarray  # (m, 3), anticlockwise from outside
+    labels: np.ndarray | None = None  # (m,): classes in the truth, clusters in a prediction
+    texture: Texture | None = None
+
+    @cached_property
+    def _crosses(self) -> np.ndarray:
+        first, second, third = (self.vertices.take(corner, axis=0) for corner in self.faces.T)
+        return np.cross(second - first, third - first)
+
+    @cached_property
+    def areas(self) -> np.ndarray:
+        return np.sqrt(np.einsum("ij,ij->i", self._crosses, self._crosses)) / 2
+
+    @cached_property
+    def normals(self) -> np.ndarray:
+        """A face with no area faces up."""
+        return np.where(
+            self.areas[:, None] > 1e-12, self._crosses / np.maximum(2 * self.areas, 1e-12)[:, None], [0, 0, 1]
+        )
+
+    @cached_property
+    def centres(self) -> np.ndarray:
+        return np.einsum("ijk->ik", self.vertices.take(self.faces, axis=0)) / 3
+
+    def points_at(self, faces: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.einsum("ij,ijk->ik", weights, self.vertices.take(self.faces.take(faces, axis=0), axis=0))
+
+    def colours_at(self, faces: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        assert self.texture is not None
+        return self.texture.at(self, faces, weights)
+
+    def sample(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Faces and corner weights of places spread evenly by area."""
+        random, reach = np.random.default_rng(seed), np.cumsum(self.areas)
+        faces = np.searchsorted(reach, (np.arange(count) + random.random(count)) / count * reach[-1])
+        return np.minimum(faces, len(reach) - 1), random.dirichlet(np.ones(3), count)
+
+    def with_vertices(self, vertices: np.ndarray) -> "Mesh":
+        return replace(self, vertices=vertices)
+
+
+def compact(vertices: np.ndarray, faces: np.ndarray) -> Mesh:
+    """A mesh with only the vertices that its faces use."""
+    used = np.bincount(faces.ravel(), minlength=len(vertices)) > 0
+    return Mesh(vertices[used], (np.cumsum(used) - 1)[faces])
+
+
+def _open3d() -> ModuleType:
+    try:
+        import open3d
+    except (ImportError, OSError) as error:
+        raise UserError(
+            f"Open3D does not load: {error}. It needs the system's libusb, EGL, GL and X11; on Debian or Ubuntu, "
+            "apt install libusb-1.0-0 libegl1 libgl1 libx11-6 libgomp1"
+        ) from None
+    return open3d
+
+
+class Caster:
+    """Open3D works in 32 bits, so all is taken relative to the mesh's middle."""
+
+    def __init__(self, mesh: Mesh) -> None:
+        self.tensor, self.origin = _open3d().core.Tensor.from_numpy, np.median(mesh.vertices[::16], axis=0)
+        self.scene = _open3d().t.geometry.RaycastingScene(nthreads=thread_count())
+        self.scene.add_triangles(self._local(mesh.vertices), self.tensor(np.ascontiguousarray(mesh.faces, np.uint32)))
+
+    def cast(self, starts: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each ray's first face or -1, the corner weights there, and the distance in lengths of its direction."""
+        hits = self.scene.cast_rays(self._rays(starts, directions), nthreads=thread_count())
+        return *_places(hits), hits["t_hit"].numpy()
+
+    def photograph(self, camera: Camera) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`cast` through the centre of each pixel, row by row."""
+        assert camera.size is not None
+        pixels = np.indices(camera.size[::-1])[::-1].reshape(2, -1).T + 0.5
+        return self.cast(camera.centre, camera.rays(pixels) @ camera.rotation)
+
+    def is_clear(self, points: np.ndarray, towards: np.ndarray, slack: float) -> np.ndarray:
+        """Whether nothing stands between each point and `points + towards`, but within `slack` of the point."""
+        lengths = np.linalg.norm(towards, axis=-1, keepdims=True)
+        rays = self._rays(points + towards * (slack / lengths), towards)
+        return ~self.scene.test_occlusions(rays, 0, 1, nthreads=thread_count()).numpy()
+
+    def closest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The face and corner weights of the place nearest to each point, and the distance to it."""
+        local = self._local(points)
+        found = self.scene.compute_closest_points(local, nthreads=thread_count())
+        return *_places(found), np.linalg.norm(found["points"].numpy() - local.numpy(), axis=1)
+
+    def _local(self, points: np.ndarray) -> Any:
+        return self.tensor(np.ascontiguousarray(points - self.origin, np.float32))
+
+    def _rays(self, starts: np.ndarray, directions: np.ndarray) -> Any:
+        rays = np.empty((*np.broadcast_shapes(starts.shape, directions.shape)[:-1], 6), np.float32)
+        rays[:, :3], rays[:, 3:] = starts - self.origin, directions
+        return self.tensor(rays)
+
+
+def _places(found: dict) -> tuple[np.ndarray, np.ndarray]:
+    second, third = np.nan_to_num(found["primitive_uvs"].numpy()).T
+    return found["primitive_ids"].numpy().view(np.int32), np.stack([1 - second - third, second, third], axis=1)

@@ -1,0 +1,11 @@
+name: survey
+about: your own LiDAR file, scored on returns that are held back; for task=geometry
+_target_: urbanbench.datasets.survey.Survey
+root: null
+test: null
+train: null # another file, for split=validation
+crs: null # if the files name none
+tags: {} # map files by kind: osm, or polygons of building, ground, road, vegetation or water
+surfaces: null # the class codes that are scored, as in {ground: [2], roof: [6]}; by default, all returns
+held_back: 0.5
+seed: 0

@@ -1,0 +1,9 @@
+defaults:
+  - _sensors
+  - _self_
+
+name: synthcity_toy2
+about: a generated city, 100 m square, of SynthCity's kind but not its files; for task=geometry
+_target_: urbanbench.datasets.city.dataset.GeneratedCity
+size: 100.0
+seed: 0

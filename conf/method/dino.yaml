@@ -1,0 +1,18 @@
+defaults:
+  - _training
+  - _self_
+  - projection: mean
+  - smoothing: none
+
+name: dino
+about: a frozen pretrained backbone and a trained decoder, on rectified photos; extra deep
+_target_: urbanbench.methods.neural.dino.Dino
+backbone:
+  _target_: urbanbench.methods.neural.backbone.Backbone
+  source: facebook/dinov2-small # a name on the Hugging Face hub, or a folder
+patches: 56 # down the rectified photo
+copies: 2 # of each training photo: mirrored, stretched and recoloured
+widths: [32, 48, 128, 128] # of the decoder's levels; the third has the backbone's resolution
+lift: 0.6 # how far shadows are brightened
+training:
+  members: 3

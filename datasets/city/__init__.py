@@ -1,0 +1,1 @@
+"""Cities with a true surface, and the airborne sensors that are flown over them."""

@@ -1,0 +1,66 @@
+"""Reads the surfaces of a CityJSON model, versions 1.0 to 2.0."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from urbanbench.benchmark.meshes import Mesh
+from urbanbench.datasets.city.painting import BUILDING, GROUND, ROAD, ROOF, VEGETATION
+from urbanbench.datasets.city.polygons import mesh_of, triangulated
+
+CLASS_OF_TYPE = dict.fromkeys(["Road", "Railway", "TransportSquare", "Bridge", "BridgePart"], ROAD)
+CLASS_OF_TYPE |= dict.fromkeys(["TINRelief", "LandUse", "WaterBody", "Waterway"], GROUND)
+CLASS_OF_TYPE |= dict.fromkeys(["PlantCover", "SolitaryVegetationObject"], VEGETATION)
+INDOORS = ("BuildingRoom", "BuildingStorey", "BuildingUnit", "BuildingFurniture", "Tunnel", "CityObjectGroup")
+NESTING = {"MultiSurface": 1, "CompositeSurface": 1, "Solid": 2, "MultiSolid": 3, "CompositeSolid": 3}
+STEEPEST_ROOF = 0.17  # the upward part of its normal: 80 degrees
+
+
+def read_cityjson(path: Path) -> tuple[Mesh, np.ndarray]:
+    """Each object at its highest level of detail, and each face's building or other object."""
+    document = json.loads(path.read_bytes())
+    if not isinstance(document, dict) or document.get("type") != "CityJSON":
+        raise ValueError("not a CityJSON file")
+    transform = document.get("transform", {"scale": 1, "translate": 0})
+    vertices = np.array(document["vertices"], float).reshape(-1, 3) * transform["scale"] + transform["translate"]
+    objects = defaultdict(list)
+    for name, item in document["CityObjects"].items():
+        shapes = [_placed(geometry, vertices, document) for geometry in item.get("geometry", [])]
+        shapes = [(geometry, own) for geometry, own in shapes if geometry["type"] in NESTING]
+        if shapes and not item["type"].startswith(INDOORS):
+            geometry, own = max(shapes, key=lambda shape: float(shape[0].get("lod", 0)))
+            for rings in _polygons(geometry["boundaries"], NESTING[geometry["type"]]):
+                if len(rings[0]) >= 3:
+                    triangles = (
+                        own[rings][None, 0] if list(map(len, rings)) == [3] else triangulated([own[r] for r in rings])
+                    )
+                    objects[(item.get("parents") or [name])[0]].append(
+                        (CLASS_OF_TYPE.get(item["type"], BUILDING), triangles)
+                    )
+    if not objects:
+        raise ValueError("it holds no surfaces")
+    mesh, object_of = mesh_of(list(objects.values()))
+    assert mesh.labels is not None
+    # Slope tells roofs from walls in every model, with semantic surfaces or without.
+    mesh.labels[(mesh.labels == BUILDING) & (np.abs(mesh.normals[:, 2]) > STEEPEST_ROOF)] = ROOF
+    return mesh, object_of
+
+
+def _placed(
+    geometry: dict[str, Any], vertices: np.ndarray, document: dict[str, Any]
+) -> tuple[dict[str, Any], np.ndarray]:
+    """A geometry and the vertices that it indexes; for an instance, those of its template, moved into place."""
+    if geometry["type"] != "GeometryInstance":
+        return geometry, vertices
+    templates, matrix = document["geometry-templates"], np.reshape(geometry["transformationMatrix"], (4, 4))
+    own = np.array(templates["vertices-templates"]) @ matrix[:3, :3].T + matrix[:3, 3]
+    return templates["templates"][geometry["template"]], own + vertices[geometry["boundaries"][0]]
+
+
+def _polygons(boundaries: list, nesting: int) -> Iterator[list[list[int]]]:
+    for item in boundaries:
+        yield from [item] if nesting == 1 else _polygons(item, nesting - 1)

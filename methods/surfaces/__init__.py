@@ -1,0 +1,1 @@
+"""Surfaces from airborne LiDAR, photos, GPS and map tags."""
