@@ -5,7 +5,7 @@ from typing import Any
 
 from urbanbench.benchmark import applying
 from urbanbench.benchmark.building import build
-from urbanbench.benchmark.config import Composer, Config
+from urbanbench.benchmark.config import UNMEASURED, Composer, Config
 from urbanbench.benchmark.errors import unknown
 from urbanbench.benchmark.job import Job
 from urbanbench.benchmark.method import Method
@@ -16,7 +16,7 @@ from urbanbench.benchmark.types import Split
 
 
 def load_dataset(name: str = "street", **settings: Any) -> Split:
-    return build(_config("run", {}, dataset=name)["dataset"] | settings, "dataset").load()
+    return build(_merged(_config("run", {}, dataset=name)["dataset"], settings), "dataset").load()
 
 
 def make_method(name: str = "lgbm", **settings: Any) -> Method:
@@ -44,7 +44,7 @@ def train(dataset: Any = "street", method: Any = "lgbm", model: Path | str | Non
     return applying.train(_config("train", settings | {"model": model}, dataset=dataset, method=method))
 
 
-def predict(model: Model | Path | str, input: Path | str, output: Path | str, **settings: Any) -> dict[str, int]:
+def predict(model: Model | Path | str | None, input: Path | str, output: Path | str, **settings: Any) -> dict[str, int]:
     """As `urbanbench predict`. Returns the number of points in each class."""
     return applying.predict(_config("predict", settings | {"model": model, "input": input, "output": output}))
 
@@ -57,11 +57,18 @@ def score(dataset: Any, predictions: Path | str, name: str, task: str = "points"
 
 
 def _config(command: str, settings: Config, **groups: Any) -> Config:
-    groups |= {group: settings.pop(group) for group in ("rules", "splitter") if group in settings}
+    groups |= {group: settings.pop(group) for group in ("rules", "splitter", "method") if group in settings}
     named = [f"{group}={name}" for group, name in groups.items() if isinstance(name, str)]
     config = Composer().compose(command, named)
     if misspelt := sorted(settings.keys() - config.keys()):
         raise unknown("setting", misspelt[0], config)
+    if "command" in config:  # objects have no words on a command line
+        plain = all(isinstance(value, str) for value in groups.values())
+        config["command"] = (
+            config["command"] + [f"{key}={value}" for key, value in settings.items() if not UNMEASURED.match(f"{key}=")]
+            if plain
+            else None
+        )
     return config | settings | {group: value for group, value in groups.items() if not isinstance(value, str)}
 
 

@@ -12,6 +12,7 @@ from urbanbench.benchmark.building import Seed, Threads, build, build_method, de
 from urbanbench.benchmark.devices import DeviceName, using_device
 from urbanbench.benchmark.errors import UserError, note
 from urbanbench.benchmark.job import Job
+from urbanbench.benchmark.method import Method, check_needs, predict_every_row
 from urbanbench.benchmark.models import Model, check_replaceable
 from urbanbench.benchmark.privacy import public_config
 from urbanbench.benchmark.records import FILE_NAME, Record, read_record
@@ -19,7 +20,7 @@ from urbanbench.benchmark.threads import using_threads
 from urbanbench.benchmark.tracking import mirror
 from urbanbench.benchmark.types import Split
 
-READING = ("up", "metres_per_unit", "columns", "colour_bits")
+READING = ("up", "metres_per_unit", "columns", "colour_bits", "crs", "cameras", "tags")
 
 
 @dataclass
@@ -75,12 +76,21 @@ def predict(config: dict[str, Any]) -> dict[str, int]:
     settings = settings_from(Predicting, config)
     source, output = open_input(config, settings.input), settings.output.expanduser()
     builder = build(config["builder"], "builder")
-    source.check_output(output, settings.overwrite, builder)
+    source.check_output(output, settings.overwrite, builder.suffixes)
+    if config["method"]:
+        if not (method := build(config["method"], "method")).making("geometry"):
+            raise UserError(
+                f"{config['method'].get('name')} must be trained first: run `urbanbench train`, and give model="
+            )
+        method.fit([], 0)
+        return _reconstruct(method, source, output, settings)
     model = (
         settings.model
         if isinstance(settings.model, Model)
         else Model.load(Path(settings.model).expanduser(), settings.trust)
     )
+    if model.method.making("geometry"):
+        return _reconstruct(model.method, source, output, settings)
     with using_threads(settings.threads), using_device(settings.device):
         if config["rules"] or (builder.writes(output) and not model.method.making("facades")):
             labeller = vars(model.method)["source"] if model.method.making("facades") else model.method
@@ -105,6 +115,30 @@ def predict(config: dict[str, Any]) -> dict[str, int]:
         for code, name in zip(model.classes.codes, model.classes.names, strict=True)
     ]
     return dict(zip(names, counts, strict=True)) | ({"no class": unlabelled} if unlabelled else {})
+
+
+def _reconstruct(method: Method, source: Any, output: Path, settings: Predicting) -> dict[str, int]:
+    """A glTF comes with the same mesh coloured by cluster, if it has clusters."""
+    from urbanbench.benchmark.mesh_files import write_glb, write_ply
+
+    if output.suffix.lower() not in (".glb", ".ply"):
+        raise UserError(f"{output}: a surface is written as a .glb or a .ply file")
+    beside = output.with_suffix(".clusters.ply") if output.suffix.lower() == ".glb" else None
+    source.check_output(beside or output, settings.overwrite, ())
+    with using_threads(settings.threads):
+        check_needs(method, scene := source.scene(()), str(settings.input))
+        try:
+            mesh = predict_every_row(method, scene, 1).mesh
+            if mesh is None:
+                raise UserError("it has no points with finite coordinates")
+        except UserError as error:
+            raise UserError(f"{settings.input}: {error}") from None
+    if beside:
+        write_glb(output, mesh, scene)
+    if not beside or mesh.labels is not None:
+        write_ply(beside or output, mesh)
+    clusters = {} if mesh.labels is None else {f"clusters, in {(beside or output).name}": len(np.unique(mesh.labels))}
+    return {"vertices": len(mesh.vertices), "triangles": len(mesh.faces)} | clusters
 
 
 @dataclass

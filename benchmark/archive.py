@@ -15,6 +15,7 @@ from urbanbench.benchmark.method import Part
 
 class Untrusted(ValueError):
     def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
         super().__init__(f"it uses code from outside urbanbench. If you trust that, add trust=[{','.join(names)}]")
 
 

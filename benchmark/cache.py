@@ -11,9 +11,10 @@ import numpy as np
 
 from urbanbench.benchmark import archive
 from urbanbench.benchmark.digests import digest, method_digest
+from urbanbench.benchmark.files import locked
 from urbanbench.benchmark.machine import hardware, peak_memory_mb
 from urbanbench.benchmark.method import ImageMethod, Method
-from urbanbench.benchmark.timing import Timing, batch_size, charge, measured, untimed
+from urbanbench.benchmark.timing import Timing, batch_size, charge, measured, measured_warm, untimed
 from urbanbench.benchmark.types import Example, Prediction, Scene
 
 
@@ -21,6 +22,7 @@ from urbanbench.benchmark.types import Example, Prediction, Scene
 class Cache:
     folder: Path
     hits: set[str] = field(default_factory=set)
+    written: set[Path] = field(default_factory=set)
     peak_mb: float = 0.0  # the most memory that a reused stage needed
 
     def wrap(self, method: Method) -> Method:
@@ -33,19 +35,23 @@ class Cache:
         """The stage's value. The run is charged what computing it took, and nothing for the cache's own work."""
         with untimed():
             path = self.folder / f"{stage}-{key()}.npz"
-            try:
-                entry = archive.load(path)
-                value, timing = entry["value"], Timing(**entry["timing"])
-                self.peak_mb = max(self.peak_mb, entry["peak_mb"])
-                self.hits.add(stage)
-            except Exception:  # absent, damaged, or holding what cannot be loaded safely
-                with measured() as timing:
-                    value = compute()
-                if timing.compiled and stage != "fit":
-                    with measured() as timing:
-                        value = compute()
-                with suppress(Exception):  # a full disk or an unusual model costs only the next run's time
-                    archive.save({"value": value, "timing": asdict(timing), "peak_mb": peak_memory_mb()}, path)
+            # A job that needs what another is computing waits for it.
+            with locked(path.with_suffix(".lock")):
+                try:
+                    entry = archive.load(path)
+                    value, timing = entry["value"], Timing(**entry["timing"])
+                    self.peak_mb = max(self.peak_mb, entry["peak_mb"])
+                    if path not in self.written:
+                        self.hits.add(stage)
+                except Exception:  # absent, damaged, or holding what cannot be loaded safely
+                    if stage == "fit":
+                        with measured() as timing:
+                            value = compute()
+                    else:
+                        value, timing = measured_warm(compute)
+                    self.written.add(path)
+                    with suppress(Exception):  # a full disk or an unusual model costs only the next run's time
+                        archive.save({"value": value, "timing": asdict(timing), "peak_mb": peak_memory_mb()}, path)
         charge(replace(timing, compile_s=0))
         return value
 

@@ -12,9 +12,19 @@ COMMANDS = {
     "list": ("show the datasets, methods, metrics and experiments", ""),
     "info": ("describe a cloud, a reconstruction or a model", "PATH"),
     "train": ("fit a method to labelled data and save it", "dataset=files dataset.train='tiles/*.laz' model=my.model"),
-    "predict": ("label a cloud with a saved model", "model=my.model input=new.laz output=labelled.laz"),
+    "predict": (
+        "label a cloud with a saved model, or reconstruct its surface",
+        "model=my.model input=new.laz output=labelled.laz",
+    ),
     "score": ("record labels that other software made", "dataset=ruemonge task=images predictions=DIR name=NAME"),
-    "leaderboard": ("make tables and plots from result records", "results=results output=results/leaderboard"),
+    "search": ("choose a method's settings on the validation split", "--trials 20 'method.balance=interval(0,1)'"),
+    "check": ("test a method of your own in seconds", "--config-dir DIR method=NAME"),
+    "leaderboard": ("build the site, tables and plots from result records", "results=results output=site [within=5]"),
+    "contribute": (
+        "check records, and copy what may be published of them",
+        "results=results output=leaderboard/records",
+    ),
+    "sync": ("send records to an MLflow store that lacks them", "results=results tracking_uri=URI"),
     "ui": ("browse the runs in MLflow, on this machine only", "results=results port=5000"),
 }
 
@@ -26,6 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         usage = f"urbanbench {name} {example}"
         command = commands.add_parser(name, help=about, description=about, usage=usage, allow_abbrev=False)
         command.add_argument("--config-dir", type=Path, metavar="DIR", help="a folder of your own configs and classes")
+        if name == "search":
+            command.add_argument("--trials", type=int, default=20, metavar="N", help="how many settings to try (20)")
         if name == "run":
             command.add_argument("-m", "--multirun", action="store_true", help="run every combination of KEY=A,B,...")
             command.add_argument(
@@ -47,5 +59,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         note(f"error: {cause}")
         return 1
     except KeyboardInterrupt:
-        note("interrupted" + "; the same command resumes the sweep" * (options.command == "run"))
+        note("interrupted" + "; the same command resumes the sweep" * (options.command in ("run", "search")))
         return 130

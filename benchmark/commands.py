@@ -1,8 +1,14 @@
 """What each command does. Imports are local, so that a command pays only for what it uses."""
 
 import pkgutil
+import re
+import shlex
+import tempfile
 from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Literal
 
 from urbanbench.benchmark.config import Composer, Config, choices
 from urbanbench.benchmark.errors import UserError, note
@@ -25,7 +31,8 @@ def _variants(config: Config) -> list[Config]:
 
 
 def run_command(options: Namespace, arguments: list[str]) -> int:
-    configs = Composer(options.config_dir).jobs(arguments, options.multirun)
+    launching = [item for item in arguments if re.match(r"[+~]*hydra[./]", item)]
+    configs = Composer(options.config_dir).jobs([item for item in arguments if item not in launching], options.multirun)
     if options.cfg:
         import yaml
 
@@ -38,7 +45,7 @@ def run_command(options: Namespace, arguments: list[str]) -> int:
 
     jobs = [Job(variant) for config in configs for variant in _variants(config)]
     is_sweep = options.multirun or len(jobs) > 1
-    records = run_jobs(jobs, is_sweep)
+    records = run_jobs(jobs, is_sweep, launching)
     finished = [record for record in records if record["status"] == "ok"]
     experiment = configs[0].get("experiment") or {}
     if finished and "report" in experiment:
@@ -46,7 +53,7 @@ def run_command(options: Namespace, arguments: list[str]) -> int:
     elif finished:
         print("\n\n".join(map(as_text, boards_of(finished))))
     if finished and is_sweep:
-        _publish(jobs[0].results, jobs[0].results / "leaderboard")
+        _publish(_boards(jobs[0].results, jobs[0].results), jobs[0].results / "leaderboard")
     if len(finished) < len(records) and is_sweep:
         note(f"{len(records) - len(finished)} of {len(records)} jobs failed or were skipped; see above")
     return int(not finished or any(record["status"] == "failed" for record in records))
@@ -105,10 +112,70 @@ def score_command(options: Namespace, arguments: list[str]) -> None:
     print(as_text(boards_of([record])[0]))
 
 
+def search_command(options: Namespace, arguments: list[str]) -> None:
+    from urbanbench.benchmark.search import search
+
+    if options.trials < 1:
+        raise UserError("--trials must be at least 1")
+    overrides, name, value = search(Composer(options.config_dir), arguments, options.trials)
+    print(f"Best {name} on the validation split: {value:.4g}, with\n  {shlex.join(overrides)}")
+
+
+def check_command(options: Namespace, arguments: list[str]) -> int:
+    from urbanbench.benchmark.checking import check
+
+    faults = 0
+    for name, fault in check(_config(options, arguments)):
+        print(f"FAILED  {name}: {fault}" if fault else f"ok      {name}", flush=True)
+        faults += bool(fault)
+    return int(faults > 0)
+
+
+@dataclass
+class Publishing:
+    results: Path
+    tracking_uri: str | None
+    output: Path | None
+    plots: list[Literal["svg", "pdf"]]
+    within: float | None
+
+
 def leaderboard_command(options: Namespace, arguments: list[str]) -> None:
+    from urbanbench.benchmark.building import settings_from
+    from urbanbench.leaderboard.tables import as_text, best_within
+
+    settings = settings_from(Publishing, _config(options, arguments))
+    results = settings.results.expanduser()
+    with tempfile.TemporaryDirectory() as fetched:
+        if settings.tracking_uri:
+            from urbanbench.benchmark.tracking import fetch
+
+            fetch(settings.tracking_uri, Path(fetched))
+        boards = _boards(Path(fetched), "the MLflow store") if settings.tracking_uri else _boards(results, results)
+        if settings.within is not None:
+            print(best_within(boards, settings.within))
+        else:
+            print("\n\n".join(map(as_text, boards)))
+            _publish(boards, (settings.output or results / "leaderboard").expanduser(), settings.plots)
+
+
+def contribute_command(options: Namespace, arguments: list[str]) -> int:
+    from urbanbench.leaderboard.contributing import contribute
+
     config = _config(options, arguments)
-    results = Path(config["results"]).expanduser()
-    _publish(results, Path(config["output"] or results / "leaderboard").expanduser(), show=True)
+    added, refused = contribute(Path(config["results"]).expanduser(), Path(config["output"]).expanduser())
+    for complaint in refused:
+        note(f"left out {complaint}")
+    print(f"Added {added} records to {config['output']}")
+    return int(not added and bool(refused))
+
+
+def sync_command(options: Namespace, arguments: list[str]) -> None:
+    from urbanbench.benchmark.tracking import sync
+
+    config = _config(options, arguments)
+    sent, total = sync(Path(config["results"]).expanduser(), config["tracking_uri"])
+    print(f"Sent {sent} records; the store had the other {total - sent}.")
 
 
 def ui_command(options: Namespace, arguments: list[str]) -> int:
@@ -120,17 +187,19 @@ def ui_command(options: Namespace, arguments: list[str]) -> int:
     return serve(Path(config["results"]).expanduser(), config["port"])
 
 
-def _publish(results: Path, output: Path, show: bool = False) -> None:
+def _boards(results: Path, name: Any) -> list[Any]:
     from urbanbench.benchmark.records import read_records
     from urbanbench.leaderboard.board import boards_of
-    from urbanbench.leaderboard.publish import publish
-    from urbanbench.leaderboard.tables import as_text
 
     records, complaints = read_records(results)
     for complaint in complaints:
         note(f"warning: left out {complaint}")
     if not (boards := boards_of(records)):
-        raise UserError(f"{results}: no finished runs")
-    if show:
-        print("\n\n".join(map(as_text, boards)))
-    print(f"\nTables and plots: {publish(boards, output)}")
+        raise UserError(f"{name}: no finished runs")
+    return boards
+
+
+def _publish(boards: list[Any], output: Path, plots: Sequence[str] = ("svg",)) -> None:
+    from urbanbench.leaderboard.publish import publish
+
+    print(f"\nSite, tables and plots: {publish(boards, output, plots)}")

@@ -6,6 +6,7 @@ import shlex
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
@@ -45,9 +46,14 @@ TEXT_KEYS = {
     "pmvs",
     "cmpmvs",
     "source",
+    "cameras",
+    "crs",
+    "osm",
 }
 PATH_LIST_KEYS = {"train", "test"}
 MOST_JOBS = 100_000
+PLUGINS = "urbanbench.configs"  # the entry points by which installed packages add their own
+UNMEASURED = re.compile(r"(results|cache|cache_dir|resume|tracking|tracking_uri)=")
 
 
 def quoted(text: str) -> str:
@@ -89,11 +95,13 @@ class Composer:
     def __init__(self, config_dir: Path | None = None) -> None:
         if config_dir is not None and not config_dir.is_dir():
             raise UserError(f"{config_dir}: no such folder")
-        self.search = [] if config_dir is None else [f"hydra.searchpath=[{quoted(f'file://{config_dir.resolve()}')}]"]
+        self.has_own_folder = config_dir is not None
+        places = [] if config_dir is None else [f"file://{config_dir.resolve()}"]
+        places += [f"pkg://{entry.module}" for entry in entry_points(group=PLUGINS)]
+        self.search = [f"hydra.searchpath=[{','.join(map(quoted, places))}]"] if places else []
         self.search_path = ConfigSearchPathImpl()
-        self.search_path.append("urbanbench", "pkg://urbanbench.conf")
-        if config_dir is not None:
-            self.search_path.append("user", f"file://{config_dir.resolve()}")
+        for place in ["pkg://urbanbench.conf", *places]:
+            self.search_path.append("urbanbench", place)
 
     def jobs(self, arguments: Sequence[str], multirun: bool) -> list[Config]:
         """A checked config for every job of a sweep: each of the experiment's jobs, for each combination typed."""
@@ -106,10 +114,10 @@ class Composer:
             for job in planned or ():
                 # What the user typed comes last, and so wins.
                 configs += [self.compose("run", [*each, *typed]) for each in _combinations(shlex.split(job), True)]
-        return list({repr(config | {"changes": None}): config for config in configs}.values())
+        return list({repr(config | {"changes": None, "command": None}): config for config in configs}.values())
 
     def compose(self, command: str, overrides: Sequence[str]) -> Config:
-        with _hydra():
+        with own_hydra():
             try:
                 config = self._compose(command, overrides)
             except MissingConfigException as error:
@@ -117,7 +125,9 @@ class Composer:
                 raise unknown(group or "config", name, error.options or self._options(group)) from None
             except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
                 raise self._explained(command, overrides, error) from None
-        if "method" in config:
+        if command in ("run", "score"):
+            config["command"] = self._command(command, overrides)
+        if config.get("method"):
             # What tells this variant from the method as shipped, unless the user has named it.
             changes = [
                 item.lstrip("+")
@@ -128,9 +138,18 @@ class Composer:
             config["changes"] = [] if named else [re.sub(r"^(method[./@])+", "", item) for item in changes]
         return config
 
+    def _command(self, command: str, overrides: Sequence[str]) -> list[str]:
+        """The words that run this one job again."""
+        last = {item.partition("=")[0].lstrip("+"): item for item in overrides if not UNMEASURED.match(item)}
+        if any(key.startswith("experiment.") for key in last):
+            last["experiment.jobs"] = "experiment.jobs=null"
+        else:
+            last.pop("experiment", None)
+        return ["urbanbench", command, *["--config-dir", "DIR"] * self.has_own_folder, *last.values()]
+
     def groups(self) -> dict[str, dict[str, str]]:
         """Every option of every group, with its `about` line."""
-        with _hydra():
+        with own_hydra():
             repository = self._repository()
             return {
                 group: {
@@ -177,7 +196,7 @@ def _combinations(arguments: Sequence[str], multirun: bool) -> list[tuple[str, .
 
 
 @contextmanager
-def _hydra() -> Iterator[None]:
+def own_hydra() -> Iterator[None]:
     """A Hydra of our own. The caller's, if it has one, is put back afterwards."""
     instance = GlobalHydra.instance()
     callers, instance.hydra = instance.hydra, None

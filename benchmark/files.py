@@ -4,7 +4,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 PARTIAL = ".partial-"
@@ -14,6 +14,21 @@ MARK = "model-labelled by urbanbench"  # near the start of every file that `pred
 def is_marked(path: Path) -> bool:
     with path.open("rb") as file:
         return MARK.encode() in file.read(400)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Against other processes. The system frees the lock of one that dies.
+
+    Where no lock can be made, as on a full disk, the block runs without: locks only spare work, and writes are atomic.
+    """
+    from filelock import FileLock
+
+    with ExitStack() as held:
+        with suppress(OSError, NotImplementedError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            held.enter_context(FileLock(path))
+        yield
 
 
 @contextmanager
@@ -31,3 +46,9 @@ def atomically(target: Path) -> Iterator[Path]:
         if partial.is_dir():
             shutil.rmtree(partial)
         partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> Path:
+    with atomically(path) as partial:
+        partial.write_text(text, "utf-8", newline="")
+    return path

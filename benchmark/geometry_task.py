@@ -14,12 +14,13 @@ from urbanbench.benchmark.mesh_files import cluster_colours, write_glb, write_pl
 from urbanbench.benchmark.meshes import Caster, Mesh
 from urbanbench.benchmark.method import Method
 from urbanbench.benchmark.pictures import PAPER, RIGHT, WRONG, sheet
+from urbanbench.benchmark.records import PICTURE
 from urbanbench.benchmark.surface_metrics import Comparison
 from urbanbench.benchmark.tasks import Outcome, Task, predictions
 from urbanbench.benchmark.timing import untimed
 from urbanbench.benchmark.types import Classes, Example, Split
 
-PICTURE = (780, 520)
+VIEW = (780, 520)
 RED_CM = 50
 LIGHT = np.array([0.3, -0.55, 0.78])
 
@@ -69,15 +70,15 @@ class MeshPreview:
         panels[f"error (red is {RED_CM} cm)"] = _view(
             mesh, compared.caster, camera, share * WRONG + (1 - share) * RIGHT
         )
-        sheet(panels, Classes((), (), ())).save(folder / "picture.png", compress_level=1)
+        sheet(panels, Classes((), (), ())).save(folder / PICTURE, compress_level=1)
 
 
 def _overview(bounds: np.ndarray, level: float) -> Camera:
     side, ahead = np.ptp(bounds, axis=0).max(), np.array([-0.3, 0.7, -0.648])
     right = np.cross(ahead, [0, 0, 1]) / np.hypot(*ahead[:2])
-    centre, focal = np.append(bounds.mean(axis=0), level) - 3 * side * ahead, 2.25 * PICTURE[0]
-    middle = PICTURE[0] / 2, PICTURE[1] / 2
-    return Camera("", np.array([right, np.cross(ahead, right), ahead]), centre, (focal, focal), middle, PICTURE)
+    centre, focal = np.append(bounds.mean(axis=0), level) - 3 * side * ahead, 2.0 * VIEW[0]
+    middle = VIEW[0] / 2, VIEW[1] / 2
+    return Camera("", np.array([right, np.cross(ahead, right), ahead]), centre, (focal, focal), middle, VIEW)
 
 
 def _view(mesh: Mesh, caster: Caster, camera: Camera, colours: np.ndarray | None = None) -> np.ndarray:
@@ -90,4 +91,4 @@ def _view(mesh: Mesh, caster: Caster, camera: Camera, colours: np.ndarray | None
         image[hit] = ((RIGHT if colours is None else colours) * (0.45 + 0.55 * np.abs(mesh.normals @ LIGHT))[:, None])[
             faces[hit]
         ]
-    return image.reshape(*PICTURE[::-1], 3)
+    return image.reshape(*VIEW[::-1], 3)

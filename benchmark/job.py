@@ -5,7 +5,7 @@ import itertools
 import json
 import shutil
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,15 +18,26 @@ from urbanbench.benchmark.cache import Cache
 from urbanbench.benchmark.devices import DeviceName, using_device
 from urbanbench.benchmark.digests import digest, method_digest, own_code
 from urbanbench.benchmark.errors import Unsuited, UserError, one_line
+from urbanbench.benchmark.files import locked
 from urbanbench.benchmark.images import check_photos
 from urbanbench.benchmark.machine import hardware, library_versions, peak_memory_mb, reset_peak_memory
 from urbanbench.benchmark.method import Method, check_needs
 from urbanbench.benchmark.privacy import public_config, public_message
-from urbanbench.benchmark.records import CURVES, FILE_NAME, FORMAT, Record, read_record, slug, write_record
+from urbanbench.benchmark.records import (
+    BLOCKS,
+    CURVES,
+    FILE_NAME,
+    FORMAT,
+    LOCKS,
+    Record,
+    read_record,
+    slug,
+    write_record,
+)
 from urbanbench.benchmark.splits import located
 from urbanbench.benchmark.tasks import TRUE_FACADES, Outcome, Points, Task, with_true_facades
 from urbanbench.benchmark.threads import using_threads
-from urbanbench.benchmark.timing import Timing, measured
+from urbanbench.benchmark.timing import Timing, measured, measured_warm
 from urbanbench.benchmark.types import VOID, Example, Split
 from urbanbench.benchmark.warming import warm_up
 
@@ -68,6 +79,8 @@ class Job:
     def run(self, resume: bool = False, before_timing: Callable[[], Any] = lambda: None) -> tuple[Path, bool]:
         """The record's folder, and whether it is new."""
         task, metrics = (build(self.config[key], key) for key in ("task", "metrics"))
+        if not isinstance(metrics, dict) or not all(map(callable, metrics.values())):
+            raise UserError("a metric's config must begin with the line '# @package metrics.NAME'")
         method = task.adapted(build_method(self.config))
         with using_threads(self.settings.threads), using_device(self.settings.device):
             split = self.load(task)
@@ -80,17 +93,19 @@ class Job:
             settings = [self.described["task"], self.described["metrics"], self.method, self.settings.seed]
             settings.append(self.settings.device)
             identity = digest(fingerprint, method_digest(method), settings, hardware())
-            earlier = sorted(self.results.glob(f"{self._folder(identity).name}*")) if resume else []
-            if folder := next(filter(_is_finished, earlier), None):
-                return folder, False
-            if "photos" in method.needs():
-                check_photos(split.train + split.test)
-            split = replace(split, train=tuple(map(located, split.train)))
-            warm_up(method, task, split)
-            before_timing()
-            reset_peak_memory()
-            outcome, measurements = self._measure(method, task, split)
-        return self.finish(identity, split, fingerprint, outcome, task, metrics, measurements), True
+            # Two sweeps that hold the same job do it once.
+            with locked(self.results / LOCKS / identity) if resume else nullcontext():
+                earlier = sorted(self.results.glob(f"{self._folder(identity).name}*")) if resume else []
+                if folder := next(filter(_is_finished, earlier), None):
+                    return folder, False
+                if "photos" in method.needs():
+                    check_photos(split.train + split.test)
+                split = replace(split, train=tuple(map(located, split.train)))
+                warm_up(method, task, split)
+                before_timing()
+                reset_peak_memory()
+                outcome, measurements = self._measure(method, task, split)
+                return self.finish(identity, split, fingerprint, outcome, task, metrics, measurements), True
 
     def score(self, predictions: Any, test_s: float | None) -> Path:
         """Record labels that other software made."""
@@ -130,17 +145,11 @@ class Job:
                 method.fit(split.train, self.settings.seed)
         for example in split.test:
             check_needs(method, example.scene, f"the test side of {split.name}")
-        reused = set(cache.hits)
-        for attempt in range(2):  # again if the warm-up missed a kernel, since compiling is no part of test_s
-            with measured() as test:
-                outcome = task.run(method, split.test)
-            reused |= set() if attempt else cache.hits
-            if not test.compiled:
-                break
+        outcome, test = measured_warm(lambda: task.run(method, split.test))
         if out_of_bag:
             outcome = _out_of_bag_outcome(task, split, rows, probabilities)
         return outcome, {
-            "timing": timing_entry(train, test) | {"cached": sorted(reused)},
+            "timing": timing_entry(train, test) | {"cached": sorted(cache.hits)},
             "peak_rss_mb": round(max(peak_memory_mb(), cache.peak_mb), 1),
             "hardware": hardware(),
             "given_truth": TRUE_FACADES in method.needs(),
@@ -161,26 +170,24 @@ class Job:
         scores: dict[str, Any] = {}
         for metric in metrics.values() if task.scores_labels else ():
             scores |= metric(confusion, split.classes)
-        scores = (outcome.scores or {}) | scores
+        scores = describe((outcome.scores or {}) | scores)
         ranked = [name for name in (task.headline, *scores) if isinstance(scores.get(name), float)]
         if not ranked:
             raise UserError("none of the chosen metrics gives a score to rank by")
         curves = measurements.pop("curves", None)
-        record = self._header("ok") | {"score": ranked[0], "metrics": scores} | measurements
+        record: Record = self._header("ok") | {"score": ranked[0], "metrics": scores} | measurements
         record["dataset"] = {"name": public_message(split.name, self.described), "fingerprint": fingerprint}
         record["id"] = digest(identity, record["created"])
 
         def add_files(folder: Path) -> None:
-            (folder / "blocks.json").write_text(
-                json.dumps({name: matrix.tolist() for name, matrix in outcome.blocks.items()})
-            )
+            (folder / BLOCKS).write_text(json.dumps({name: matrix.tolist() for name, matrix in outcome.blocks.items()}))
             outcome.preview.save(folder)
             if curves:
                 (folder / CURVES).write_text(json.dumps(curves))
 
         names = (self._folder(identity + f"-{repeat}" * (repeat > 1)) for repeat in itertools.count(1))
-        folder = next(name for name in names if not name.exists())
-        write_record(folder, record, add_files)
+        with locked(self.results / LOCKS / f"{identity}-name"):
+            write_record(folder := next(name for name in names if not name.exists()), record, add_files)
         shutil.rmtree(self._failure_folder(), ignore_errors=True)
         return folder
 
@@ -206,6 +213,8 @@ class Job:
             "method": {"name": self.method, "changes": self.changes},
             "seed": self.settings.seed,
             "config": public_config(self.described),
+            "command": self.config.get("command")
+            and [public_message(word, self.described) for word in self.config["command"]],
             "versions": {**library_versions(), "code": own_code()},
         }
 

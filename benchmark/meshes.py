@@ -95,6 +95,7 @@ class Caster:
         self.tensor, self.origin = _open3d().core.Tensor.from_numpy, np.median(mesh.vertices[::16], axis=0)
         self.scene = _open3d().t.geometry.RaycastingScene(nthreads=thread_count())
         self.scene.add_triangles(self._local(mesh.vertices), self.tensor(np.ascontiguousarray(mesh.faces, np.uint32)))
+        self.closest(self.origin[None])  # the first query builds its tree, which two threads must not do at once
 
     def cast(self, starts: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each ray's first face or -1, the corner weights there, and the distance in lengths of its direction."""

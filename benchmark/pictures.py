@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from urbanbench.benchmark.images import resized_labels
 from urbanbench.benchmark.photos import Photo
+from urbanbench.benchmark.records import PICTURE, SCENE
 from urbanbench.benchmark.types import VOID, Classes, Example
 from urbanbench.benchmark.upright import Upright, unit
 
@@ -52,7 +53,7 @@ class PointPreview:
     def save(self, folder: Path) -> None:
         kept = np.random.default_rng(0).random(len(self.points)) * len(self.points) < SAVED_POINTS
         np.savez(
-            folder / "scene.npz",
+            folder / SCENE,
             points=np.clip(self.points[kept], -1e30, 1e30).astype(np.float32),
             colours=self.colours[kept],
             truth=self.truth[kept],
@@ -64,7 +65,7 @@ class PointPreview:
             shown = self._visible()
             layers = comparison(self.classes, self.colours, self.truth, self.prediction)
             panels = {title: np.vstack([layer, np.array([PAPER], np.uint8)])[shown] for title, layer in layers.items()}
-            sheet(panels, self.classes).save(folder / "picture.png", compress_level=1)
+            sheet(panels, self.classes).save(folder / PICTURE, compress_level=1)
 
     def _visible(self) -> np.ndarray:
         """The point that each pixel shows, or -1: a row of facades is seen from the front, all else from above."""
@@ -103,7 +104,7 @@ class PhotoPreview:
             resized_labels(labels, (pixels.shape[1], pixels.shape[0])) for labels in (self.truth, self.prediction)
         )
         sheet(comparison(self.classes, pixels, truth, prediction), self.classes).save(
-            folder / "picture.png", compress_level=1
+            folder / PICTURE, compress_level=1
         )
 
 

@@ -1,6 +1,7 @@
 """Result records: one result.json in a folder of its own. All else is derived from them."""
 
 import json
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -9,10 +10,13 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from urbanbench.benchmark.errors import UserError, reading
-from urbanbench.benchmark.files import PARTIAL, atomically
+from urbanbench.benchmark.files import atomically
 
 FORMAT = 1
 FILE_NAME = "result.json"
+BLOCKS = "blocks.json"
+SCENE, PICTURE = "scene.npz", "picture.png"
+LOCKS, ARTIFACTS = ".locks", "mlflow-artifacts"
 CURVES = "curves.json"  # beside the record of a method that trains in steps
 
 Record = dict[str, Any]
@@ -23,6 +27,10 @@ class _Named(BaseModel, strict=True):
     name: str
 
 
+class _Method(_Named):
+    changes: list[str] | None = None
+
+
 class _Dataset(_Named):
     fingerprint: str
 
@@ -31,6 +39,7 @@ class _Timing(BaseModel, strict=True):
     train_s: Seconds
     test_s: Seconds
     stages: dict[str, FiniteFloat]
+    train_stages: dict[str, FiniteFloat] | None = None
     shared_cores: bool
 
 
@@ -47,8 +56,9 @@ class _Finished(BaseModel, strict=True):
     status: Literal["ok"]
     dataset: _Dataset
     task: str
-    method: _Named
+    method: _Method
     seed: int
+    command: list[str] | None = None
     config: dict[str, Any]
     score: str
     metrics: dict[str, FiniteFloat | dict[str, Any] | list[Any] | None]
@@ -72,18 +82,36 @@ def read_record(path: Path) -> Record:
             raise ValueError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
         if record["status"] == "ok" and not isinstance(record["metrics"].get(record["score"]), int | float):
             raise ValueError(f"metrics has no {record['score']}")
+        if record["status"] == "ok" and not all(
+            isinstance(record["metrics"].get(name) or {}, dict) for name in ("iou", "error_by_class_m", "confusion")
+        ):
+            raise ValueError("a metric by class is not a table")
         return record
 
 
+def is_error(score: str) -> bool:
+    """Whether less is better. All other scores are percentages."""
+    return "error" in score
+
+
+def may_be_shown(record: Record) -> bool:
+    """Whether the dataset's config allows its points and pictures to be published."""
+    dataset = record["config"].get("dataset")
+    return isinstance(dataset, dict) and dataset.get("redistributable") is True
+
+
 def read_records(results: Path) -> tuple[list[Record], list[str]]:
-    """Every sound record under a folder, and a complaint about each damaged one."""
+    """Every sound record under a folder, each with its own `folder`; and a complaint about each damaged one."""
     if not results.is_dir():
         raise UserError(f"{results}: no such folder")
     records, complaints = [], []
-    for path in sorted(results.rglob(FILE_NAME)):
-        if not path.parent.name.startswith(PARTIAL):
+    for folder, inner, files in os.walk(results):
+        # MLflow keeps copies, which would stand in for a record that was deleted or damaged.
+        inner[:] = sorted(name for name in inner if not name.startswith(".") and name != ARTIFACTS)
+        if FILE_NAME in files:
+            path = Path(folder, FILE_NAME)
             try:
-                records.append(read_record(path))
+                records.append(read_record(path) | {"folder": path.parent})
             except UserError as error:
                 complaints.append(str(error))
     return records, complaints

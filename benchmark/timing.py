@@ -41,6 +41,17 @@ class Timing:
 
 
 _running: ContextVar[Timing | None] = ContextVar("timing", default=None)
+_sharing: ContextVar[bool] = ContextVar("sharing", default=False)
+
+
+@contextmanager
+def sharing_machine(sharing: bool) -> Iterator[None]:
+    """Jobs that run side by side share caches and memory, even where each has cores of its own."""
+    token = _sharing.set(sharing)
+    try:
+        yield
+    finally:
+        _sharing.reset(token)
 
 
 def _other_processes() -> tuple[float, int]:
@@ -55,7 +66,7 @@ def _other_processes() -> tuple[float, int]:
 @contextmanager
 def measured() -> Iterator[Timing]:
     """Time a block, with its stages and whatever is charged to it."""
-    timing = Timing()
+    timing = Timing(shared_cores=_sharing.get())
     token = _running.set(timing)
     others_before, cores = _other_processes()
     start = time.perf_counter()
@@ -68,6 +79,16 @@ def measured() -> Iterator[Timing]:
     timing.seconds += elapsed
     spare_cores = max(cores - thread_count(), 0) + TOLERATED_LOAD * thread_count()
     timing.shared_cores |= _other_processes()[0] - others_before > spare_cores * elapsed + CLOCK_TICKS_S
+
+
+def measured_warm(compute: Callable[[], Result]) -> tuple[Result, Timing]:
+    """Timed again if the warm-up missed a kernel, since compiling is no part of a method's time."""
+    for _ in range(2):
+        with measured() as timing:
+            result = compute()
+        if not timing.compiled:
+            break
+    return result, timing
 
 
 def charge(timing: Timing) -> None:

@@ -11,11 +11,23 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
-from filelock import FileLock
-
 from urbanbench.benchmark.errors import UserError, note, one_line
+from urbanbench.benchmark.files import locked
 from urbanbench.benchmark.privacy import public_message
-from urbanbench.benchmark.records import CURVES, Record, flattened
+from urbanbench.benchmark.progress import counting
+from urbanbench.benchmark.records import (
+    ARTIFACTS,
+    BLOCKS,
+    CURVES,
+    FILE_NAME,
+    LOCKS,
+    PICTURE,
+    SCENE,
+    Record,
+    flattened,
+    may_be_shown,
+    read_records,
+)
 
 EXPERIMENT = "urbanbench"
 STORE = "mlflow.db"
@@ -46,23 +58,29 @@ def open_store(destination: Destination) -> tuple[Any, str] | None:
     return _open(destination.results.expanduser().resolve(), destination.tracking_uri) if destination.tracking else None
 
 
-@cache
-def _open(results: Path, uri: str | None) -> tuple[Any, str]:
+def _client(uri: str) -> Any:
     os.environ.update(OFFLINE)
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     from mlflow import MlflowClient
 
     for name in ("mlflow", "alembic"):
         logging.getLogger(name).setLevel(logging.WARNING)
+    return MlflowClient(uri)
+
+
+@cache
+def _open(results: Path, uri: str | None) -> tuple[Any, str]:
     uri = uri or local_uri(results)
     results.mkdir(parents=True, exist_ok=True)
     # Jobs that start together would otherwise all create the tables.
-    with FileLock(results / ".mlflow.lock"):
-        client = MlflowClient(uri)
+    with locked(results / LOCKS / "mlflow"):
+        client = _client(uri)
         if experiment := client.get_experiment_by_name(EXPERIMENT):
             return client, experiment.experiment_id
-        artifacts = None if uri.startswith(("http", "databricks")) else (results / "mlflow-artifacts").as_uri()
+        artifacts = None if uri.startswith(("http", "databricks")) else (results / ARTIFACTS).as_uri()
         return client, client.create_experiment(EXPERIMENT, artifacts)
 
 
@@ -70,17 +88,70 @@ def mirror(destination: Destination, record: Record, folder: Path) -> None:
     """Safe to repeat: a record that is already there is left alone, and a half-sent one is completed."""
     try:
         if store := open_store(destination):
-            _send(*store, record, folder)
+            with locked(destination.results.expanduser() / LOCKS / "mlflow"):
+                _send(*store, record, folder)
     except Exception as error:
-        note(f"warning: the record is saved, but MLflow did not take it: {public_message(one_line(error), {})}")
+        note(
+            "warning: the record is saved, and `urbanbench sync` can send it later; MLflow did not take it: "
+            f"{_cause(error)}"
+        )
 
 
-def _send(client: Any, experiment: str, record: Record, folder: Path) -> None:
+def sync(results: Path, uri: str | None) -> tuple[int, int]:
+    """Send the records that a store lacks. Returns how many those were, and how many there are."""
+    records, complaints = read_records(results)
+    for complaint in complaints:
+        note(f"warning: left out {complaint}")
+    try:
+        store = _open(results.resolve(), uri)
+        with locked(results / LOCKS / "mlflow"):
+            sent = [_send(*store, record, record["folder"]) for record in counting(records, "sending", "record")]
+    except Exception as error:
+        raise UserError(f"MLflow did not take the records: {_cause(error)}") from error
+    return sum(sent), len(sent)
+
+
+def fetch(uri: str, folder: Path) -> None:
+    """Copy a store's records into a folder."""
+    if uri.startswith("sqlite"):
+        from sqlalchemy import make_url
+
+        if not Path(path := make_url(uri).database or "").is_file():  # MLflow would create it
+            raise UserError(f"{path}: no MLflow store")
+    try:
+        client, runs, token = _client(uri), list[Any](), None
+        experiment = client.get_experiment_by_name(EXPERIMENT)
+        while experiment and (token or not runs):
+            runs += (page := client.search_runs([experiment.experiment_id], "status = 'FINISHED'", page_token=token))
+            if not (token := page.token):
+                break
+        for run in counting(runs, "fetching", "run"):
+            (own := folder / run.info.run_id).mkdir()
+            for name in {item.path for item in client.list_artifacts(run.info.run_id)} & {
+                FILE_NAME,
+                BLOCKS,
+                SCENE,
+                PICTURE,
+            }:
+                client.download_artifacts(run.info.run_id, name, str(own))
+            if not (own / FILE_NAME).exists():
+                note(f"warning: left out the run {run.info.run_id}, whose {FILE_NAME} is not among its artifacts")
+    except Exception as error:
+        raise UserError(f"cannot read the MLflow store: {_cause(error)}") from error
+
+
+def _cause(error: Exception) -> str:
+    return public_message(one_line(error), {})[:300]
+
+
+def _send(client: Any, experiment: str, record: Record, folder: Path) -> bool:
     from mlflow.entities import Metric, Param
 
+    if not re.fullmatch(r"[\w-]+", str(record.get("id"))):
+        raise ValueError(f"{folder.name} has no valid id")
     earlier = client.search_runs([experiment], f"tags.record = '{record['id']}'")
     if earlier and earlier[0].info.status != "RUNNING":
-        return
+        return False
     tags = {"record": record["id"], "task": record["task"], "method": record["method"]["name"]}
     tags |= {
         "dataset": record["dataset"]["name"],
@@ -110,9 +181,11 @@ def _send(client: Any, experiment: str, record: Record, folder: Path) -> None:
     curves = json.loads((folder / CURVES).read_bytes()) if (folder / CURVES).exists() else {}
     for name, curve in curves.items():
         client.log_batch(run.info.run_id, [Metric(_key(f"training.{name}"), value, now, step) for step, value in curve])
-    for path in [folder / "result.json", *folder.glob("*.png")]:
-        client.log_artifact(run.info.run_id, str(path))
+    for name in (FILE_NAME, BLOCKS, PICTURE, *[SCENE] * may_be_shown(record)):
+        if (folder / name).exists():
+            client.log_artifact(run.info.run_id, str(folder / name))
     client.set_terminated(run.info.run_id, "FINISHED" if record["status"] == "ok" else "FAILED")
+    return True
 
 
 def _key(name: str) -> str:

@@ -28,6 +28,9 @@ class Upright(NamedTuple):
     def back(self, points: np.ndarray) -> np.ndarray:
         return points @ (self.rotation / self.scale) + self.origin
 
+    def camera(self, camera: Camera) -> Camera:
+        return replace(camera, centre=self.points(camera.centre[None])[0], rotation=camera.rotation @ self.rotation.T)
+
     def camera_back(self, camera: Camera) -> Camera:
         return replace(camera, centre=self.back(camera.centre), rotation=camera.rotation @ self.rotation)
 
@@ -35,10 +38,7 @@ class Upright(NamedTuple):
         """The whole scene in these coordinates."""
         gps = scene.gps and replace(scene.gps, places=self.points(scene.gps.places))
         tags = scene.tags and replace(scene.tags, places=self.points(scene.tags.places))
-        cameras = tuple(
-            replace(camera, centre=self.points(camera.centre[None])[0], rotation=camera.rotation @ self.rotation.T)
-            for camera in scene.cameras
-        )
+        cameras = tuple(map(self.camera, scene.cameras))
         normals = None if scene.normals is None else scene.normals @ self.rotation.T
         return Scene(
             self.points(scene.points), scene.colours, normals, scene.fields, cameras, scene.faces, gps=gps, tags=tags

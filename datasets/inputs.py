@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -90,11 +90,11 @@ class Input(Reading):
         with reading(self.path):
             return summary(self.path, self.model)
 
-    def check_output(self, output: Path, overwrite: bool, builder: Any) -> None:
-        """`builder` writes the formats that are not clouds."""
+    def check_output(self, output: Path, overwrite: bool, others: Iterable[str]) -> None:
+        """`others` are the suffixes of the outputs that are not clouds."""
         from urbanbench.datasets.labelled import OUTPUT_SUFFIXES
 
-        if output.suffix.lower() not in (suffixes := (*OUTPUT_SUFFIXES, *builder.suffixes)) or output.is_dir():
+        if output.suffix.lower() not in (suffixes := (*OUTPUT_SUFFIXES, *others)) or output.is_dir():
             raise UserError(f"{output}: the output must be a {', '.join(suffixes)} file")
         if not output.exists():
             return

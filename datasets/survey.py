@@ -59,7 +59,7 @@ class Survey:
             metres = scene.metres_per_unit
             scene = replace(scene, points=scene.points * metres, metres_per_unit=1.0)
             scene = replace(scene, tags=scene.tags and replace(scene.tags, places=scene.tags.places * metres))
-            held = np.random.default_rng(self.seed).random(len(scene)) < self.held_back
+            held = np.random.default_rng([self.seed, 1]).random(len(scene)) < self.held_back
             scored = held & (labels != VOID) if self.surfaces else held
             if held.all() or not scored.any():
                 raise ValueError("it has too few returns to hold some back and score them")

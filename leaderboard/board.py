@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from urbanbench.benchmark.records import Record, flattened
+import numpy as np
 
-SCORE_NAMES = {"miou": "mean IoU", "split_accuracy": "split accuracy"}
+from urbanbench.benchmark.records import Record, flattened, is_error
+from urbanbench.leaderboard.uncertainty import Bootstrap, interval, is_tied
+
+SCORE_NAMES = {"miou": "mean IoU", "split_accuracy": "split accuracy", "mean_error_m": "mean error"}
 MARKS = {"external": "external", "given_truth": "GIVEN TRUE SPLITS"}
 
 
@@ -21,16 +24,39 @@ class Row:
     label: str
     records: list[Record]
     on_front: bool = False
+    interval: tuple[float, float] | None = None  # 95%, over blocks
+    tied: bool = False  # it is the best, or cannot be told apart from the best
 
     @property
     def machine(self) -> str:
         hardware = self.records[0]["hardware"]
         return f"{hardware.get('cpu')}, {hardware.get('threads')} threads" if hardware else ""
 
+    @cached_property
+    def seeds(self) -> list[Record]:
+        """One run a seed: a repeat measures the time again, but says nothing new about the score."""
+        return list({record["seed"]: record for record in self.records}.values())
+
+    @cached_property
+    def _metrics(self) -> list[dict[str, Any]]:
+        return [flattened(record["metrics"]) for record in self.seeds]
+
     def by_seed(self, metric: str) -> list[float]:
-        """One value a seed: a repeat measures the time again, but says nothing new about the score."""
-        values = {record["seed"]: flattened(record["metrics"]).get(metric) for record in self.records}
-        return [value for value in values.values() if isinstance(value, int | float)]
+        return [value for metrics in self._metrics if isinstance(value := metrics.get(metric), int | float)]
+
+    @property
+    def spread(self) -> float | None:
+        """The score's standard deviation over seeds."""
+        return float(np.std(scores, ddof=1)) if len(scores := self.by_seed(self.records[0]["score"])) > 1 else None
+
+    @property
+    def merit(self) -> float:
+        """More is better."""
+        return -self.score if is_error(self.records[0]["score"]) else self.score
+
+    @property
+    def competes(self) -> bool:
+        return not self.records[0].get("given_truth")
 
     def mean(self, metric: str) -> float | None:
         return statistics.fmean(values) if (values := self.by_seed(metric)) else None
@@ -72,12 +98,29 @@ class Board:
         return SCORE_NAMES.get(self.score, self.score)
 
     @property
+    def axis_name(self) -> str:
+        if is_error(self.score):
+            return f"{self.score_name}{' in metres' * self.score.endswith('_m')} (less is better)"
+        return f"{self.score_name} in % (more is better)"
+
+    @property
+    def digits(self) -> int:
+        return 3 if is_error(self.score) else 2
+
+    @property
+    def by_class(self) -> str:
+        """The metric that has a value for each class."""
+        return "error_by_class_m" if self.score == "mean_error_m" else "iou"
+
+    @cached_property
     def machines(self) -> list[str]:
         return sorted({row.machine for row in self.rows} - {""})
 
-    @property
+    @cached_property
     def classes(self) -> list[str]:
-        return list(dict.fromkeys(name for row in self.rows for name in row.records[0]["metrics"].get("iou") or {}))
+        return list(
+            dict.fromkeys(name for row in self.rows for name in row.records[0]["metrics"].get(self.by_class) or {})
+        )
 
 
 def grouped(records: Iterable[Record], key: Callable[[Record], Any]) -> list[list[Record]]:
@@ -98,9 +141,10 @@ def boards_of(records: Iterable[Record]) -> list[Board]:
         for row in rows:
             if repeated[row.label, row.machine] > 1:
                 row.label += f" [{max(str(record.get('created')) for record in row.records)[:19]}]"
-        rows.sort(key=lambda row: (-row.score, row.label))
+        rows.sort(key=lambda row: (-row.merit, row.label))
         _mark_front(rows)
         first = group[0]
+        _mark_uncertainty(rows, first["score"])
         boards.append(
             Board(first["dataset"]["name"], first["dataset"]["fingerprint"], first["task"], first["score"], rows)
         )
@@ -129,12 +173,19 @@ def _mark_front(rows: list[Row]) -> None:
     """A row is on the Pareto front if no other on its machine is as good and faster, or better and as fast."""
     best: dict[str, tuple[float, float]] = {}
     timed = [
-        (time, row)
-        for row in rows
-        if row.undisturbed and not row.records[0].get("given_truth") and (time := row.seconds("test_s")) is not None
+        (time, row) for row in rows if row.undisturbed and row.competes and (time := row.seconds("test_s")) is not None
     ]
-    for time, row in sorted(timed, key=lambda pair: (pair[0], -pair[1].score)):
+    for time, row in sorted(timed, key=lambda pair: (pair[0], -pair[1].merit)):
         leader = best.get(row.machine)
-        row.on_front = leader is None or row.score > leader[1] or (time, row.score) == leader
+        row.on_front = leader is None or row.merit > leader[1] or (time, row.merit) == leader
         if row.on_front:
-            best[row.machine] = (time, row.score)
+            best[row.machine] = (time, row.merit)
+
+
+def _mark_uncertainty(rows: list[Row], score: str) -> None:
+    """`rows` are in order of merit."""
+    bootstrap, leader, best = Bootstrap(), next((row for row in rows if row.competes), None), None
+    for row in rows:
+        if found := bootstrap.scores(row.seeds):
+            row.interval, best = interval(found[1]), found if row is leader else best
+            row.tied = bool(row.competes and best and best[0] == found[0] and is_tied(found[1], best[1], score))

@@ -1,5 +1,6 @@
 """Accuracy against time."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,21 @@ from urbanbench.benchmark.files import atomically
 from urbanbench.leaderboard.board import Board, Row
 
 FRONT, OTHER = "#c2410c", "#475569"
-MOST_LABELS = 25
+MOST_LABELS, MOST_PANELS = 20, 4
+TIMELESS = {".png": {"Software": None}, ".svg": {"Date": None, "Creator": None}, ".pdf": {"CreationDate": None}}
 STYLE: Any = {
     "text.parse_math": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
+    "svg.hashsalt": "urbanbench",
     "grid.alpha": 0.25,
 }
 
 
 def save(figure: Figure, path: Path) -> Path:
     with atomically(path) as partial:
-        figure.savefig(partial, dpi=130, metadata={"Software": None})
+        figure.savefig(partial, dpi=130, metadata=TIMELESS[path.suffix])
     return path
 
 
@@ -40,7 +43,9 @@ def log_time_axis(axes: Any, label: str = "test time in seconds (less is better)
 
 def label_points(axes: Any, points: list[tuple[float, float, str]]) -> None:
     """Name each point, in the first place beside it that no other name has taken."""
-    axes.figure.draw_without_rendering()
+    if axes.figure.get_layout_engine():
+        axes.figure.draw_without_rendering()
+    axes.autoscale_view()
     frame = axes.get_window_extent()
     taken = [Bbox(axes.transData.transform([(x, y)] * 2)).padded(4) for x, y, _ in points]
     for x, y, text in points:
@@ -55,16 +60,22 @@ def label_points(axes: Any, points: list[tuple[float, float, str]]) -> None:
         taken.append(box)
 
 
-def plot_board(board: Board, path: Path) -> Path:
+def plot_board(board: Board, paths: Sequence[Path]) -> None:
     """One panel for each machine, since times on different ones cannot be compared."""
-    machines = board.machines or [""]
+    machines = sorted(board.machines, key=lambda name: -sum(row.machine == name for row in board.rows))[
+        :MOST_PANELS
+    ] or [""]
     with rc_context(STYLE):
-        figure = Figure((7.5, 4.6 * len(machines)), layout="constrained")
+        # Fixed margins: a layout engine would draw the figure twice more.
+        figure = Figure((7.5, 4.6 * len(machines)))
+        edge = 1 / len(machines)
+        figure.subplots_adjust(0.1, 0.19 * edge, 0.98, 1 - 0.12 * edge, hspace=0.5)
         for axes, machine in zip(figure.subplots(len(machines), squeeze=False)[:, 0], machines, strict=True):
-            axes.set_title(f"{board.title}\n{machine}", fontsize=11)
-            axes.set_ylabel(f"{board.score_name} in % (more is better)")
+            axes.set_title(f"{board.title[:85]}\n{machine[:85]}", fontsize=10)
+            axes.set_ylabel(board.axis_name)
             _draw(axes, [row for row in board.rows if row.machine == machine and row.seconds("test_s") is not None])
-        return save(figure, path)
+        for path in paths:
+            figure.savefig(path, dpi=130, metadata=TIMELESS[path.suffix])
 
 
 def _draw(axes: Any, rows: list[Row]) -> None:

@@ -1,9 +1,8 @@
-"""A board as text, Markdown and CSV. Names are users' text, and stay text in each."""
+"""A board as text, Markdown, CSV and LaTeX. Names are users' text, and stay text in each."""
 
 import csv
 import io
 import re
-import statistics
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +10,13 @@ from urbanbench.leaderboard.board import Board, Row
 
 Table = Sequence[Sequence[str]]  # the header, then the rows
 
-ALSO_SHOWN = ("accuracy", "missed_splits", "extra_splits", "window_f1", "door_f1", "balcony_f1")
+ALSO_SHOWN: tuple[str, ...] = ("accuracy", "missed_splits", "extra_splits", "window_f1", "door_f1", "balcony_f1")
+ALSO_SHOWN += ("median_error_m", "p95_error_m", "normal_error_deg", "completeness", "cluster_purity", "pose_error_m")
+ALSO_SHOWN += ("unseen_colour_error", "mean_colour_error")
+
+
+LATEX = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
+LATEX = {sign: rf"\text{name}{{}}" for sign, name in LATEX.items()}
 
 
 def number(value: float | None, digits: int = 2) -> str:
@@ -42,14 +47,17 @@ def markdown_table(table: Table) -> str:
 
 
 def as_text(board: Board) -> str:
-    return "\n".join([" ".join(board.title.split()), text_table(_summary(board)), *_notes(board)])
+    return "\n".join([" ".join(board.title.split()), text_table(_summary(board)), *notes(board)])
 
 
 def as_markdown(board: Board) -> str:
-    sections = [markdown_table(_summary(board)), escaped(" ".join(_notes(board)))]
+    sections = [markdown_table(_summary(board)), escaped(" ".join(notes(board)))]
     if classes := board.classes:
-        rows = [[row.label, *(number(row.mean(f"iou.{name}"), 1) for name in classes)] for row in board.rows]
-        sections.append(markdown_table([["IoU by class", *classes], *rows]))
+        rows = [
+            [row.label, *(number(row.mean(f"{board.by_class}.{name}"), board.digits - 1) for name in classes)]
+            for row in board.rows
+        ]
+        sections.append(markdown_table([[f"{board.by_class.replace('iou', 'IoU by class')}", *classes], *rows]))
     return "\n\n".join([f"## {escaped(board.title)}", *sections])
 
 
@@ -61,7 +69,9 @@ def as_csv(boards: Sequence[Board]) -> str:
             "task": board.task,
             "method": row.label,
             board.score: row.score,
-            "spread": _spread(board, row),
+            "spread": row.spread,
+            **dict(zip(("low_95", "high_95"), row.interval or (None, None), strict=True)),
+            "tied_with_best": row.tied,
             **{name: value for name in ALSO_SHOWN if (value := row.mean(name)) is not None},
             "train_s": row.seconds("train_s"),
             "test_s": row.seconds("test_s"),
@@ -70,7 +80,7 @@ def as_csv(boards: Sequence[Board]) -> str:
             "hardware": row.machine,
             "time_ranked": bool(row.undisturbed),
             "pareto": row.on_front,
-            **{f"iou_{name}": row.mean(f"iou.{name}") for name in board.classes},
+            **{f"{board.by_class}_{name}": row.mean(f"{board.by_class}.{name}") for name in board.classes},
         }
         for board in boards
         for row in board.rows
@@ -88,8 +98,44 @@ def _csv_cell(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value
 
 
-def _spread(board: Board, row: Row) -> float | None:
-    return statistics.stdev(scores) if len(scores := row.by_seed(board.score)) > 1 else None
+def as_latex(board: Board) -> str:
+    """It needs the package booktabs."""
+    header, *rows = (" & ".join(map(_latex_cell, row)) + r" \\" for row in _summary(board))
+    columns = "l" + "r" * (len(_summary(board)[0]) - 1)
+    lines = [
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{_latex_cell(' '.join([board.title + '.', *notes(board)]))}}}",
+    ]
+    lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+    return "\n".join([*lines, r"\end{tabular}", r"\end{table}"])
+
+
+def _latex_cell(text: str) -> str:
+    text = re.sub(r"[\\~^<>|]|[#$%&_{}]", lambda sign: LATEX.get(sign[0], "\\" + sign[0]), " ".join(text.split()))
+    return "{}" + text if text.startswith(("[", "*")) else text  # else the line break before it would take it
+
+
+def best_within(boards: Sequence[Board], seconds: float) -> str:
+    """Only times that may be ranked count, and each machine has its own answer."""
+    table = [["board", "machine", f"best within {seconds:g} s", "score", "test_s"]]
+    for board in boards:
+        for machine in board.machines:
+            timed = [row for row in board.rows if row.machine == machine and row.undisturbed and row.competes]
+            if best := next((row for row in timed if (row.seconds("test_s") or 0) <= seconds), None):
+                table.append(
+                    [board.title, machine, best.label, number(best.score, board.digits), time_cell(best, "test_s")]
+                )
+            elif timed:
+                fastest = min(timed, key=lambda row: row.seconds("test_s") or 0)
+                table.append(
+                    [board.title, machine, f"none; the fastest is {fastest.label}", "", time_cell(fastest, "test_s")]
+                )
+    return text_table(table) if len(table) > 1 else "No run had its cores to itself, so no time can be ranked."
+
+
+def interval_cell(board: Board, row: Row) -> str:
+    return " to ".join(number(end, board.digits - 1 + (board.digits > 2)) for end in row.interval or ())
 
 
 def time_cell(row: Row, key: str) -> str:
@@ -100,8 +146,12 @@ def time_cell(row: Row, key: str) -> str:
 def _summary(board: Board) -> Table:
     columns = {
         "method": [row.label for row in board.rows],
-        board.score_name: [number(row.score, 3 if row.records[0].get("external") else 2) for row in board.rows],
-        "sd": [number(_spread(board, row)) for row in board.rows],
+        board.score_name: [
+            number(row.score, 3 if row.records[0].get("external") else board.digits) for row in board.rows
+        ],
+        "sd": [number(row.spread, board.digits) for row in board.rows],
+        "95% interval": [interval_cell(board, row) for row in board.rows],
+        "ties best": ["yes" * (row.tied and len(board.rows) > 1) for row in board.rows],
         **{name: [number(row.mean(name)) for row in board.rows] for name in ALSO_SHOWN},
         "train_s": [time_cell(row, "train_s") for row in board.rows],
         "test_s": [time_cell(row, "test_s") for row in board.rows],
@@ -113,10 +163,10 @@ def _summary(board: Board) -> Table:
     return list(zip(*([name, *cells] for name, cells in columns.items() if any(cells)), strict=True))
 
 
-def _notes(board: Board) -> list[str]:
-    notes = [
+def notes(board: Board) -> list[str]:
+    found = [
         f"Fingerprint {board.fingerprint}." + (f" Timed on {board.machines[0]}." if len(board.machines) == 1 else "")
     ]
     if any(not row.undisturbed and row.seconds("test_s") is not None for row in board.rows):
-        notes.append("Times in brackets are not ranked: the run shared its cores, or was timed elsewhere.")
-    return notes
+        found.append("Times in brackets are not ranked: the run shared its cores, or was timed elsewhere.")
+    return found

@@ -7,3 +7,4 @@ columns: null # names for the columns of text files
 colour_bits: null # judged from the values
 fold: 0 # the part held out when the split is by space
 folds: 4
+redistributable: false # true lets the site show its points and pictures

@@ -11,8 +11,10 @@ backbone:
   _target_: urbanbench.methods.neural.backbone.Backbone
   source: facebook/dinov2-small # a name on the Hugging Face hub, or a folder
 patches: 56 # down the rectified photo
-copies: 2 # of each training photo: mirrored, stretched and recoloured
+copies: 3 # of each training photo: mirrored, stretched and recoloured
 widths: [32, 48, 128, 128] # of the decoder's levels; the third has the backbone's resolution
 lift: 0.6 # how far shadows are brightened
+lowering: 0.25 # the share of the copies that lose their ground floor
 training:
-  members: 3
+  members: 4
+  steps: 450

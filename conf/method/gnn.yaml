@@ -16,6 +16,6 @@ context:
   view: above
   colour: true
 training:
-  members: 3
-  steps: 600
-  balance: 0.35
+  members: 4
+  steps: 500
+  balance: 0.55

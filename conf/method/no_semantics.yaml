@@ -4,8 +4,8 @@ _target_: urbanbench.methods.surfaces.saar.Saar
 photos: true # each is used only if the scene has it
 gps: true
 spacing: 1.0 # metres between vertices, or more if the returns are sparser
-rounds: 10
-photo_weight: 1.0
-smoothness: 10.0 # the cost of a bend, for each radian and metre of edge
-flat: 3.0 # degrees; below this, a bend's cost is quadratic
+rounds: 15
+photo_weight: 1.2
+smoothness: 2.7 # the cost of a bend, for each radian and metre of edge
+flat: 1.2 # degrees; below this, a bend's cost is quadratic
 sharp: 30.0 # degrees; above this, it hardly grows

@@ -1,17 +1,16 @@
 """The tables of "3D All The Way", with the paper's figures beside ours."""
 
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import yaml
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from urbanbench.benchmark.files import write_text
 from urbanbench.benchmark.records import Record
 from urbanbench.leaderboard.board import Board, boards_of
 from urbanbench.leaderboard.plots import STYLE, label_points, log_time_axis, save
-from urbanbench.leaderboard.publish import write_text
+from urbanbench.leaderboard.published import scores
 from urbanbench.leaderboard.tables import escaped, markdown_table, number, text_table, time_cell
 
 OFFICIAL = ("RueMonge2014", "RueMonge2014, high-res")
@@ -20,8 +19,7 @@ OFFICIAL = ("RueMonge2014", "RueMonge2014, high-res")
 def published(name: str, board: Board) -> dict[str, Any]:
     """Each row's score and minutes, at the board's cloud resolution."""
     resolution = board.rows[0].records[0]["config"]["dataset"].get("resolution") or "low"
-    rows = yaml.safe_load(files("urbanbench.leaderboard").joinpath("published.yaml").read_bytes())[name]
-    return {row: figures.get(resolution, (None, None)) for row, figures in rows.items()}
+    return {row: figures.get(resolution, (None, None)) for row, figures in scores()["tables"][name]["rows"].items()}
 
 
 def caveat(board: Board) -> str:

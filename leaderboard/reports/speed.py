@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from urbanbench.benchmark.files import write_text
 from urbanbench.benchmark.records import Record
 from urbanbench.leaderboard.board import Row, boards_of
-from urbanbench.leaderboard.publish import write_text
 from urbanbench.leaderboard.tables import as_text, markdown_table, number, text_table
 
 

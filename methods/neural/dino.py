@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -30,7 +30,8 @@ RASTER_CHANNELS = 2 * 2 * 3 + 2
 CROP = (40, 20)  # patches
 MARGIN = 3  # patches of context beside a training photo's labels
 MOST_FEATURE_BYTES = 2 << 30
-LABELS_PER_CROP = 3000
+LABELS_PER_CROP, DROPOUT = 3000, 0.15
+FOOT = (0.15, 0.3)  # the least and the most that is cut, as shares of the height
 
 
 class Seen(NamedTuple):
@@ -44,12 +45,15 @@ class Decoder(nn.Module):
     def __init__(self, channels: int, widths: Sequence[int], class_count: int) -> None:
         super().__init__()
         self.reduce = nn.Linear(channels, widths[PATCH_LEVEL], bias=False)
-        self.norm, self.dropout = nn.BatchNorm2d(widths[PATCH_LEVEL]), nn.Dropout2d(0.15)
+        self.norm = nn.BatchNorm2d(widths[PATCH_LEVEL])
         self.unet, self.classifier = UNet(RASTER_CHANNELS, widths), nn.Linear(widths[0], class_count)
 
-    def forward(self, features: torch.Tensor, raster: torch.Tensor, cells: torch.Tensor | None = None) -> torch.Tensor:
-        reduced = self.dropout(self.norm(self.reduce(features).permute(0, 3, 1, 2))).permute(0, 2, 3, 1)
-        decoded = self.unet(raster, {PATCH_LEVEL: reduced})
+    def forward(
+        self, features: torch.Tensor, raster: torch.Tensor, cells: torch.Tensor | None = None, kept: Any = 1
+    ) -> torch.Tensor:
+        """In training, only `cells` are scored, and `kept` drops channels."""
+        reduced = self.norm(self.reduce(features).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        decoded = self.unet(raster, {PATCH_LEVEL: (reduced * kept).to(reduced.dtype)})
         return self.classifier(decoded if cells is None else at_cells(decoded, cells))
 
 
@@ -61,6 +65,7 @@ class Dino(ImageMethod):
     copies: Count = 3  # of each training photo: mirrored, stretched and recoloured
     widths: Annotated[tuple[Count, ...], Field(min_length=PATCH_LEVEL + 1)] = (32, 48, 128, 128)
     lift: Annotated[float, Field(ge=0, le=1)] = 0.6  # how far shadows are brightened
+    lowering: Annotated[float, Field(ge=0, le=1)] = 0.25  # the share of the copies that lose their ground floor
 
     def shorten(self) -> None:
         super().shorten()
@@ -70,11 +75,13 @@ class Dino(ImageMethod):
         self.class_count = len(examples[0].truth.classes)
         self.backbone.fit()
         views = self._training_views(examples, seed)
-        anchors = Anchors([labels for _, labels in views], self.class_count)
+        anchors, dtype = Anchors([labels for _, labels in views], self.class_count), Runtime.chosen().dtype
 
         def draw(random: np.random.Generator) -> Batch:
             picks = [anchors.pick(random) for _ in range(self.training.batch)]
-            return _batch([(*views[index], cell) for index, cell in picks], random)
+            (features, *others), labels = _batch([(*views[index], cell) for index, cell in picks], random)
+            kept = (random.random((len(picks), 1, 1, self.widths[PATCH_LEVEL])) > DROPOUT) / np.float32(1 - DROPOUT)
+            return (features.to(dtype), *others, kept), labels
 
         self.weights = self.training.run("dino", self._decoder, draw, anchors.counts, seed)
 
@@ -146,11 +153,17 @@ class Dino(ImageMethod):
             left, right = random.integers(1, 2 * MARGIN, 2) * self.backbone.patch
             columns = np.arange(max(labelled[0] - left, 0), min(labelled[-1] + right, labels.shape[1]))
             columns = columns[:: 1 if (turn // len(photos) + turn % len(photos)) % 2 else -1]
+            rows = np.arange(len(labels))
+            if random.random() < self.lowering:
+                # Else "at the foot" would be all that it takes to be a shop, in a street that has many.
+                foot = np.flatnonzero((labels != VOID).any(axis=1))[-1] + 1
+                rows = np.delete(rows, slice(max(foot - round(random.uniform(*FOOT) * len(rows)), 0), foot))
+            kept, elevation = np.ix_(rows, columns), view.elevation[-len(rows) :]
             stretch = np.exp(random.uniform(-0.12, 0.12) + random.uniform(-0.1, 0.1, 2))
             features, raster = self._seen(
-                backbone, _recoloured(pixels[:, columns], random), view.inside[:, columns], view.elevation, stretch
+                backbone, _recoloured(pixels[kept], random), view.inside[kept], elevation, stretch
             )
-            labels = resized_labels(labels[:, columns], (raster.shape[1], raster.shape[0]))
+            labels = resized_labels(labels[kept], (raster.shape[1], raster.shape[0]))
             return Seen(features.to("cpu", torch.bfloat16), raster.astype(np.float16)), labels
 
         views, held, turns = [], 0, range(self.copies * len(photos))
@@ -193,4 +206,4 @@ def _batch(picks: Sequence[tuple[Seen, np.ndarray, int]], random: np.random.Gene
         raster[index, :height, :width] = seen.raster[top : top + height, left : left + width]
         labels[index, :height, :width] = truth[top : top + height, left : left + width]
     cells = np.sort(random.choice(np.flatnonzero(labels != VOID), LABELS_PER_CROP * len(picks)))
-    return (features.to(Runtime.chosen().dtype), raster, cells), labels.ravel()[cells]
+    return (features, raster, cells), labels.ravel()[cells]

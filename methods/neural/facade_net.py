@@ -138,7 +138,7 @@ class FacadeNet(Method):
             _relight(values[:, layout.LIGHT : layout.YELLOW + 1], places, random)
         values = self.scaling(values)
         sensed = values[:, layout.LIGHT + 3 * self.context.coloured :]
-        sensed += random.normal(0, 0.1, sensed.shape[1]).astype(np.float32)
+        sensed += random.normal(0, 0.1, sensed.shape[1:])
         return rows, places, values
 
 

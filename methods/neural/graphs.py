@@ -107,7 +107,7 @@ class GraphUNet(nn.Module):
         self.down, self.up = (nn.ModuleList(SlopeConv(width) for width in widths) for _ in range(2))
         self.widen = nn.ModuleList(layer(fine, coarse) for fine, coarse in pairwise(widths))
         self.narrow = nn.ModuleList(nn.Linear(coarse, fine) for fine, coarse in pairwise(widths))
-        self.head = PointHead(widths[0], channels, class_count)
+        self.head = PointHead(widths[0], channels, class_count, 96, 2)
 
     def forward(self, nodes: torch.Tensor, levels: list, node_of: torch.Tensor, own: torch.Tensor) -> torch.Tensor:
         return self.head(self.embeddings(nodes, levels).index_select(0, node_of), own)

@@ -12,6 +12,7 @@ from pydantic import Field
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.method import Part
 from urbanbench.benchmark.progress import counting
+from urbanbench.benchmark.threads import parallel_map
 from urbanbench.benchmark.timing import Timing, charge, stage
 from urbanbench.methods.neural.runtime import Runtime, Weights, own_threads, weights_of
 
@@ -42,47 +43,47 @@ class Training(Part):
         seed: int,
     ) -> list[Weights]:
         """Fit new networks to drawn batches. `counts` are the classes' sizes."""
-        members = enumerate(np.random.default_rng(seed).spawn(self.members), 1)
-        return [self._member(f"{name}.{number}", make, draw, counts, random) for number, random in members]
-
-    def _member(
-        self,
-        name: str,
-        make: Callable[[], torch.nn.Module],
-        draw: Callable[[np.random.Generator], Batch],
-        counts: np.ndarray,
-        random: np.random.Generator,
-    ) -> Weights:
-        runtime = Runtime.chosen()
+        runtime, streams = Runtime.chosen(), np.random.default_rng(seed).spawn(self.members)
         shares = np.where(counts > 0, np.maximum(counts / counts.sum(), 1e-4) ** -self.balance, 0)
         class_weights = runtime.put(shares.astype(np.float32))
-        curves: dict[str, list[tuple[int, float]]] = {f"{name}.loss": [], f"{name}.accuracy": []}
-        with stage("training"), own_threads(), _repeatable(int(random.integers(2**62))):
-            network = make().to(runtime.device).train()
-            optimisers = _optimisers(network, self.decay, runtime.dtype)
-            recent = []
-            for step in counting(range(1, self.steps + 1), f"training {name}", "step"):
-                inputs, labels = draw(random)
-                targets = runtime.put(labels.astype(np.int64))
-                with runtime.autocast():
-                    scores = network(*runtime.put(inputs))
-                loss = segmentation_loss(scores.float(), targets, class_weights)
-                loss.backward()
-                # A short rise, and a long straight fall.
-                rate = self.rate * min(step / (0.05 * self.steps), (self.steps + 1 - step) / (0.8 * self.steps), 1)
-                for optimiser in optimisers:
-                    optimiser.param_groups[0]["lr"] = rate
-                    optimiser.step()
-                    optimiser.zero_grad()
-                recent.append((loss.item(), 100 * (scores.argmax(1) == targets).float().mean().item()))
-                if not np.isfinite(recent[-1][0]):
-                    raise UserError(f"the training of {name} diverged at step {step}; lower its training.rate")
-                if len(recent) * CURVE_POINTS >= self.steps or step == self.steps:
-                    for curve, value in zip(curves.values(), np.mean(recent, axis=0), strict=True):
-                        curve.append((step, round(float(value), 4)))
-                    recent.clear()
-        charge(Timing(curves=curves))
-        return weights_of(network)
+        with stage("training"), _repeatable(seed):
+            networks = [make().to(runtime.device).train() for _ in streams]
+
+            def train(index: int) -> np.ndarray:
+                with own_threads():
+                    batches = (draw(streams[index]) for _ in counting(range(self.steps), f"training {name}", "step"))
+                    return self._fit(networks[index], batches, class_weights, runtime)
+
+            # Such small networks keep one core each far busier than they would keep all cores in turn.
+            histories = list((parallel_map if runtime.device.type == "cpu" else map)(train, range(self.members)))
+        pieces = np.array_split(np.arange(self.steps), min(CURVE_POINTS, self.steps))
+        for number, history in enumerate(histories, 1):
+            for kind, values in zip(("loss", "accuracy"), history.T, strict=True):
+                curve = [(int(steps[-1]) + 1, round(float(values[steps].mean()), 4)) for steps in pieces]
+                charge(Timing(curves={f"{name}.{number}.{kind}": curve}))
+        return list(map(weights_of, networks))
+
+    def _fit(
+        self, network: torch.nn.Module, batches: Iterable[Batch], class_weights: torch.Tensor, runtime: Runtime
+    ) -> np.ndarray:
+        """Returns each step's loss and accuracy."""
+        optimisers, history = _optimisers(network, self.decay, runtime.dtype), []
+        for step, (inputs, labels) in enumerate(batches, 1):
+            targets = runtime.put(labels.astype(np.int64))
+            with runtime.autocast():
+                scores = network(*runtime.put(inputs))
+            loss = segmentation_loss(scores.float(), targets, class_weights)
+            loss.backward()
+            # A short rise, and a long straight fall.
+            rate = self.rate * min(step / (0.05 * self.steps), (self.steps + 1 - step) / (0.8 * self.steps), 1)
+            for optimiser in optimisers:
+                optimiser.param_groups[0]["lr"] = rate
+                optimiser.step()
+                optimiser.zero_grad()
+            history.append((loss.item(), 100 * (scores.argmax(1) == targets).float().mean().item()))
+            if not np.isfinite(history[-1][0]):
+                raise UserError(f"training diverged at step {step}; lower training.rate")
+        return np.array(history)
 
 
 def segmentation_loss(scores: torch.Tensor, targets: torch.Tensor, class_weights: torch.Tensor) -> torch.Tensor:
@@ -141,8 +142,8 @@ def _optimisers(network: torch.nn.Module, decay: float, dtype: torch.dtype) -> l
 def _repeatable(seed: int) -> Iterator[None]:
     """Seeded and deterministic, leaving the caller's generator and settings as they were."""
     before = torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()
-    with torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []):
-        torch.manual_seed(seed)
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(seed)  # for the first weights; all else is drawn by NumPy
         # The CPU kernels that we use are deterministic already, and the switch would slow them.
         torch.use_deterministic_algorithms(before[0] or torch.cuda.is_initialized(), warn_only=True)
         try:

@@ -27,7 +27,7 @@ class Lines(nn.Module):
 
 
 class UNet(nn.Module):
-    """Takes and gives (batch, height, width, channels), of any size. Each width is a level, half as fine as the last."""
+    """On (batch, height, width, channels) of any size. Each width is a level, half as fine as the last."""
 
     def __init__(self, inputs: int, widths: Sequence[int]) -> None:
         super().__init__()
@@ -56,13 +56,17 @@ class UNet(nn.Module):
 class PointHead(nn.Module):
     """Scores a point from its cell's features and its own values."""
 
-    def __init__(self, shared: int, own: int, class_count: int, width: int = 48) -> None:
+    def __init__(self, shared: int, own: int, class_count: int, width: int = 48, layers: int = 0) -> None:
         super().__init__()
         self.shared, self.own = nn.Linear(shared, width), nn.Linear(own, width, bias=False)
+        self.hidden = nn.ModuleList(nn.Linear(width, width) for _ in range(layers))
         self.classifier = nn.Linear(width, class_count)
 
     def forward(self, shared: torch.Tensor, own: torch.Tensor) -> torch.Tensor:
-        return self.classifier((self.shared(shared) + self.own(own)).relu_())
+        features = (self.shared(shared) + self.own(own)).relu_()
+        for layer in self.hidden:
+            features = features + layer(features).relu_()
+        return self.classifier(features)
 
 
 def at_cells(features: torch.Tensor, cells: torch.Tensor) -> torch.Tensor:

@@ -68,7 +68,7 @@ def frame_bases(frames: np.ndarray) -> np.ndarray:
 
 
 def fitted_frames(means: np.ndarray, counts: np.ndarray, frames: np.ndarray) -> np.ndarray:
-    """The rotations whose six directions lie nearest to these weighted means. The old ones settle what those leave open."""
+    """The rotations whose six directions best fit these weighted means. The old ones settle what is left open."""
     pulls = np.einsum("ai,kaj->kij", SIX[:, 0], (means * counts[:, None]).reshape(-1, 6, 3)) + 1e-3 * frames
     left, _, right = np.linalg.svd(pulls)
     left[:, :, 2] *= np.linalg.det(left @ right)[:, None]

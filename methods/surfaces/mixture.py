@@ -1,4 +1,4 @@
-"""SAAR's structured prior: a mixture over the triangles' colour, location, orientation and tags, and its Gibbs sampler."""
+"""SAAR's structured prior: a mixture over colour, location, orientation and tags, and its Gibbs sampler."""
 
 import warnings
 from typing import NamedTuple

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.transform import Rotation
 
 from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.meshes import Mesh
 from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.upright import Upright
 from urbanbench.methods.surfaces.terms import Rows, along_normals
 from urbanbench.methods.surfaces.views import Sights, Views
 
@@ -20,6 +22,7 @@ MOST_PLACES = 4_000_000
 POSE_PLACES = 2500  # a camera
 POSE_UNKNOWNS = 7  # shift, turn, and the logarithm of the gain
 STARTING_DEVIATIONS = np.array([3.0, 3.0, 3.0, 0.01, 0.01, 0.01, 0.3])  # of a given pose, in metres and radians
+SETTLING_DEVIATIONS = np.array([0.1, 0.1, 0.1, 1e-3, 1e-3, 1e-3, 1e-3])  # of a shift, a turn and a stretch
 FULL_CONFIDENCE = 0.1
 
 
@@ -126,3 +129,22 @@ class Poses:
         self.offsets += steps
         self.views.cameras = [camera.moved(step[:3], step[3:6]) for camera, step in zip(cameras, steps, strict=True)]
         self.views.gains *= np.exp(steps[:, 6])
+
+    def settle(self, mesh: Mesh, lidar: Rows) -> Mesh:
+        """Move the mesh and the cameras as one, to where the LiDAR wants them.
+
+        The photos cannot tell such a move, but would resist it if each were made by itself.
+        """
+        corners = mesh.vertices[lidar.vertices]
+        slopes = [
+            lidar.slopes.sum(axis=1),
+            np.cross(corners, lidar.slopes).sum(axis=1),
+            np.einsum("ijk,ijk->i", corners, lidar.slopes),
+        ]
+        matrix = np.column_stack(slopes)
+        step = -np.linalg.solve(matrix.T @ matrix + np.diag(SETTLING_DEVIATIONS**-2), matrix.T @ lidar.residuals)
+        frame = Upright(-step[:3], Rotation.from_rotvec(step[3:6]).as_matrix(), 1 + step[6])
+        cameras = list(map(frame.camera, self.views.cameras))
+        self.offsets[:, :3] += [new.centre - old.centre for new, old in zip(cameras, self.views.cameras, strict=True)]
+        self.views.cameras = cameras
+        return mesh.with_vertices(frame.points(mesh.vertices))

@@ -39,11 +39,11 @@ class Saar(GeometryMethod):
     gps: bool = True
     tags: bool = True
     spacing: Annotated[float, Field(ge=0.1)] = 1.0  # metres between vertices, or more if the returns are sparser
-    rounds: Annotated[int, Field(ge=1, le=1000)] = 10
-    photo_weight: Weight = 1.0
-    smoothness: Weight = 10.0  # the cost of a bend, for each radian and metre of edge
+    rounds: Annotated[int, Field(ge=1, le=1000)] = 15
+    photo_weight: Weight = 3.0
+    smoothness: Weight = 4.0  # the cost of a bend, for each radian and metre of edge
     flat: Degrees = 3.0  # below this, a bend's cost is quadratic
-    sharp: Degrees = 30.0  # above this, it hardly grows
+    sharp: Degrees = 75.0  # above this, it hardly grows
 
     def shorten(self) -> None:
         self.rounds = 1
@@ -62,7 +62,7 @@ class Saar(GeometryMethod):
             with stage("geometry"):
                 terms = [*terms, lidar_rows(mesh, caster, returns.points, returns.noise, tolerance)]
                 terms += [
-                    self._smoothing(mesh, hinges, structure, tolerance),
+                    self._smoothing(mesh, hinges, tolerance),
                     *(structure.rows(mesh) if structure else ()),
                 ]
                 mesh = mesh.with_vertices(mesh.vertices + solver.moves(terms))
@@ -74,6 +74,9 @@ class Saar(GeometryMethod):
         for turn in counting(range(self.rounds), "reconstructing", "round"):
             if poses:
                 with stage("poses"):
+                    if turn:
+                        mesh = poses.settle(mesh, lidar_rows(mesh, caster, returns.points, returns.noise, 0))
+                        caster = Caster(mesh)
                     level = poses.views.level
                     poses.views.blur(_level(poses.views, COARSE_PIXEL_M) if turn < self.rounds // 3 else 0)
                     if turn % 3 == 0 or level != poses.views.level:
@@ -102,12 +105,12 @@ class Saar(GeometryMethod):
             atlas = textured(mesh, poses.views, *expected_colours(mesh, seen, groupings))
         return replace(mesh, texture=atlas), tuple(poses.views.cameras)
 
-    def _smoothing(self, mesh: Mesh, hinges: Hinges, structure: Structure | None, tolerance: float) -> Rows:
+    def _smoothing(self, mesh: Mesh, hinges: Hinges, tolerance: float) -> Rows:
         """Reweighted squares of a cost that is quadratic, then linear, then logarithmic in the angle."""
         rows, lengths = bends(mesh, hinges)
         angles = np.hypot(rows.residuals, np.radians(self.flat) + 0.2 * tolerance)
         weights = self.smoothness * lengths / angles / (1 + angles / (np.radians(self.sharp) + tolerance))
-        return rows.weighted(weights * (structure.smoothing(hinges) if structure else 1))
+        return rows.weighted(weights)
 
     def _aligned(self, scene: Scene, mesh: Mesh, caster: Caster) -> Poses | None:
         """The photos, brought into line with the mesh from coarse to fine."""

@@ -25,7 +25,7 @@ class Solver:
             members = sparse.csr_array((np.ones(vertices.size), vertices.ravel(), starts), (len(vertices), count))
             return (members.T @ members).tocsr()
 
-        self.pattern = together(mesh.faces) + together(hinges.vertices)
+        self.pattern = together(mesh.faces) + together(hinges.vertices) + sparse.eye_array(count, format="csr")
         self.pattern.sort_indices()
         self.diagonal = np.flatnonzero(self.pattern.indices == np.arange(count).repeat(np.diff(self.pattern.indptr)))
         self.damping = np.tile(np.eye(3) / STEP_DEVIATION_M**2, (count, 1, 1))

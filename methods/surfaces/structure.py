@@ -13,13 +13,12 @@ from urbanbench.benchmark.types import TAG_NAMES, Tags
 from urbanbench.methods.surfaces.appearance import WELL_SEEN
 from urbanbench.methods.surfaces.mixture import Mixture, Triangles
 from urbanbench.methods.surfaces.photometry import Evidence
-from urbanbench.methods.surfaces.terms import Hinges, Rows, tilts
+from urbanbench.methods.surfaces.terms import Rows, tilts
 
 TAG_CANDIDATES, TAG_DEVIATION_M, TAG_REACH_M = 6, 1.0, 4.0
 COLOUR_SCALE = 48.0
 BURN_IN = 15
 OUTLIER_DEVIATIONS = 2.0
-CREASE_COSINE = np.cos(np.radians(25))
 
 
 @dataclass(eq=False)
@@ -27,10 +26,8 @@ class Prior(Part):
     clusters: Annotated[int, Field(ge=1, le=200)] = 11
     orientation: Literal["manhattan", "tangent"] = "manhattan"
     sweeps: Annotated[int, Field(ge=1)] = 3  # between two geometry updates
-    weight: Annotated[float, Field(ge=0)] = 1.0  # of a square metre's orientation
+    weight: Annotated[float, Field(ge=0)] = 0.4  # of a square metre's orientation
     least_spread: Annotated[float, Field(gt=0, le=90)] = 2.0  # degrees
-    creases: Annotated[float, Field(ge=0, le=1)] = 0.2  # the smoothing that is left where two directions meet
-    rough: Annotated[float, Field(gt=0)] = 10.0  # degrees; a direction with this spread has half the smoothing
 
 
 class Structure:
@@ -69,16 +66,6 @@ class Structure:
         both = [tilts(mesh, axes[:, axis]) for axis in range(2)]
         weights = self.prior.weight * mesh.areas
         return [rows.weighted(weights / (1 + (rows.residuals / OUTLIER_DEVIATIONS) ** 2)) for rows in both]
-
-    def smoothing(self, hinges: Hinges) -> np.ndarray:
-        """A factor for each hinge."""
-        first, second = self.mixture.bases[:, 0][self.component_of[hinges.faces.T]]
-        # A cluster whose normals scatter, as trees' do, is smoothed less.
-        spreads = 1 / np.linalg.norm(self.mixture.parameters.orientation.whitening, axis=2).max(axis=1)
-        evenness = (1 / (1 + (spreads / np.radians(self.prior.rough)) ** 2))[self.component_of[hinges.faces]].min(
-            axis=1
-        )
-        return evenness * np.where(np.einsum("ij,ij->i", first, second) < CREASE_COSINE, self.prior.creases, 1)
 
     def _triangles(self, mesh: Mesh, evidence: Evidence | None) -> Triangles:
         colours, seen = np.zeros((len(mesh.faces), 3)), np.zeros(len(mesh.faces), bool)

@@ -71,7 +71,7 @@ class Views:
 
         def shrunk(camera: Camera) -> np.ndarray:
             assert camera.size is not None
-            size = tuple(max(round(side / 2**level), 8) for side in camera.size)
+            size = [max(round(side / 2**level), 8) for side in camera.size]
             image = Image.fromarray(camera.image.pixels(max(camera.size))).resize(size, Image.Resampling.BILINEAR)
             return np.asarray(image.filter(ImageFilter.GaussianBlur(0.6)))
 

@@ -5,9 +5,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import stats
 
+from urbanbench.benchmark.metrics import IoU
 from urbanbench.benchmark.records import read_records
+from urbanbench.benchmark.types import Classes
 from urbanbench.leaderboard.board import boards_of
+from urbanbench.leaderboard.contributing import fault_of, published_files
+from urbanbench.leaderboard.tables import as_latex
+
+TWO = Classes(("a", "b"), (1, 2), ((0, 0, 0),) * 2)
 
 
 def record(name, miou, test_s, seed=0, fingerprint="aaaa", cpu="A", shared=False):
@@ -33,6 +40,18 @@ def save(*records):
     for each in records:
         Path("results", each["id"]).mkdir(parents=True)
         Path("results", each["id"], "result.json").write_text(json.dumps(each))
+        if "blocks" in each:
+            Path("results", each["id"], "blocks.json").write_text(json.dumps(each["blocks"]))
+
+
+def blocks_of(hits):
+    return np.array([[[hit, 1000 - hit, 0], [50, 400, 5]] for hit in hits])
+
+
+def with_blocks(name, hits):
+    blocks = blocks_of(hits)
+    extra = {"blocks": dict(enumerate(blocks.tolist())), "config": {"split": "test"}}
+    return record(name, IoU()(blocks.sum(axis=0), TWO)["miou"], 1.0) | extra
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -83,6 +102,80 @@ def test_no_records_is_an_error(cli, tmp_path):
     assert "no finished runs" in cli("leaderboard", f"results={tmp_path}").err
 
 
-def test_the_committed_records_open():
-    records, complaints = read_records(Path(__file__).parents[2] / "leaderboard")
-    assert not complaints and all(each["status"] == "ok" for each in records)
+def test_the_committed_records_open_and_may_be_published():
+    records, complaints = read_records(Path(__file__).parents[2] / "leaderboard/records")
+    assert records and not complaints
+    for each in records:
+        assert fault_of(each) is None, each["folder"]
+        assert {path.name for path in each["folder"].iterdir()} <= published_files(each)
+
+
+def test_latex_keeps_names_as_text():
+    (board,) = boards_of([record(r"[\input{x}] 5% a_b & $^#~<", 1.0, 1.0)])
+    assert (
+        r"{}[\textbackslash{}input\{x\}] 5\% a\_b \& \$\textasciicircum{}\#\textasciitilde{}\textless{} &"
+        in as_latex(board)
+    )
+
+
+def test_the_best_within_a_time_ignores_runs_that_shared_their_cores(cli):
+    save(
+        record("slow", 90.0, 9.0),
+        record("shared", 80.0, 1.0, shared=True),
+        record("fit", 70.0, 2.0),
+        record("poor", 9.0, 1.0),
+    )
+    assert (
+        " fit " in cli("leaderboard", "within=2").out
+        and "none; the fastest is poor" in cli("leaderboard", "within=0.5").out
+    )
+    assert not Path("results/leaderboard").exists()
+
+
+def test_intervals_match_scipy_and_the_paired_test_sees_what_they_do_not(cli):
+    random = np.random.default_rng(0)
+    hits = random.integers(300, 900, 40)
+    lags = {"best": 0, "steadily worse": 10, "by chance": np.tile([60, -58], 20)}
+    save(*(with_blocks(name, hits - lag) for name, lag in lags.items()))
+    (board,) = boards_of(read_records(Path("results"))[0])
+    assert {row.label: row.tied for row in board.rows} == {"best": True, "by chance": True, "steadily worse": False}
+
+    def miou(hits):
+        return IoU()(blocks_of(hits).sum(axis=0), TWO)["miou"]
+
+    expected = stats.bootstrap([hits], miou, n_resamples=3000, method="percentile", rng=1).confidence_interval
+    assert board.rows[0].interval == pytest.approx(expected, abs=0.6)
+    assert board.rows[-1].interval[1] > board.rows[0].score
+    next(Path("results").glob("*/blocks.json")).write_text("{")
+    result = cli("leaderboard")
+    assert result.code == 0 and "blocks.json" in result.err
+
+
+def test_contribute_copies_sound_records_and_no_private_picture(cli):
+    sound, false, leaky = (with_blocks(name, np.arange(500, 505)) for name in ("sound", "false", "leaky"))
+    false["metrics"]["miou"] += 1
+    leaky["config"]["dataset"] = {"root": "/home/someone/data"}
+    save(sound, false, leaky)
+    for name in ("picture.png", "scene.npz"):
+        Path("results", sound["id"], name).write_text("private")
+    for added in (1, 0):
+        result = cli("contribute", "output=public")
+        assert f"Added {added} " in result.out and "but its blocks give" in result.err and "holds a path" in result.err
+    assert sorted(path.name for path in Path("public").glob("*/*")) == ["blocks.json", "result.json"]
+
+
+def test_a_rebuild_removes_its_own_old_files_and_no_others(cli):
+    save(first := record("first", 1.0, 1.0))
+    Path("site").mkdir()
+    Path("site/index.html").write_text("mine")
+    assert "not part of a leaderboard" in cli("leaderboard", "output=site").err
+    assert (
+        Path("site/index.html").rename("site/notes.html").read_text() == "mine"
+        and cli("leaderboard", "output=site").code == 0
+    )
+    Path("results", first["id"], "result.json").write_text(json.dumps(record("second", 1.0, 1.0, fingerprint="b")))
+    assert cli("leaderboard", "output=site", "plots=[pdf]").code == 0
+    assert [path.name[:6] for path in Path("site/methods").iterdir()] == ["second"]
+    assert (
+        Path("site/notes.html").exists() and not list(Path("site").glob("*aaaa*")) and list(Path("site").glob("*.pdf"))
+    )

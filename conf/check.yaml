@@ -1,0 +1,14 @@
+defaults:
+  - _self_
+  - dataset: null # by default, one of the two below
+  - method: lgbm
+  - splitter: semantic
+  - rules: none
+
+dataset: null
+streets:
+  _target_: urbanbench.datasets.street.dataset.Street
+  points: 6000
+cities:
+  _target_: urbanbench.datasets.city.dataset.GeneratedCity
+  size: 40

@@ -1,0 +1,2 @@
+results: results
+output: leaderboard/records

@@ -1,0 +1,2 @@
+results: results
+tracking_uri: null # mlflow.db under results

@@ -1,0 +1,1 @@
+"""The static site. It opens from disk, and asks nothing of any other host."""
