@@ -1,5 +1,6 @@
 """The toolkit from Python. Datasets and methods are given by name, or as objects of your own making."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -63,12 +64,10 @@ def _config(command: str, settings: Config, **groups: Any) -> Config:
     if misspelt := sorted(settings.keys() - config.keys()):
         raise unknown("setting", misspelt[0], config)
     if "command" in config:  # objects have no words on a command line
-        plain = all(isinstance(value, str) for value in groups.values())
-        config["command"] = (
-            config["command"] + [f"{key}={value}" for key, value in settings.items() if not UNMEASURED.match(f"{key}=")]
-            if plain
-            else None
-        )
+        words = [f"{key}={json.dumps(value, default=str)}" for key, value in settings.items()]
+        config["command"] += [word for word in words if not UNMEASURED.match(word)]
+        if not all(isinstance(value, str) for value in groups.values()):
+            config["command"] = None
     return config | settings | {group: value for group, value in groups.items() if not isinstance(value, str)}
 
 

@@ -2,9 +2,9 @@
 
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
@@ -18,6 +18,13 @@ def _pace() -> dict[str, float]:
 
 def counting(items: Iterable[Item], doing: str, unit: str, total: int | None = None) -> Iterable[Item]:
     return tqdm(items, doing, total, leave=False, unit=unit, **_pace())
+
+
+@contextmanager
+def tally(doing: str, unit: str, total: int) -> Iterator[Callable[[], Any]]:
+    """One bar for several threads, each of which calls this after a unit of work."""
+    with tqdm(desc=doing, total=total, leave=False, unit=unit, **_pace()) as bar:
+        yield bar.update
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from urbanbench.benchmark.types import VOID, Example, Surface
 
 SAMPLES_PER_M2, LEAST_SAMPLES, MOST_SAMPLES = 4, 20_000, 1_000_000
 SLACK_M = 0.05  # a ray starts this far from its own surface
-SKY_M = 2000.0
+SKY_M, LEAST_COSINE = 2000.0, 0.1
 COMPLETE_M = 0.5
 LEAST_UNSEEN_M2 = 10
 
@@ -28,21 +28,29 @@ class Matches(NamedTuple):
     distances: np.ndarray
 
 
-def in_photos(caster: Caster, points: np.ndarray, cameras: tuple[Camera, ...]) -> np.ndarray:
+def _is_open(caster: Caster, points: np.ndarray, normals: np.ndarray, towards: np.ndarray) -> np.ndarray:
+    """A ray that runs along a surface does not see it: one would slip up the joint between two buildings."""
+    towards = np.broadcast_to(towards, points.shape)
+    seen = np.abs(np.einsum("ij,ij->i", normals, towards)) > LEAST_COSINE * np.linalg.norm(towards, axis=1)
+    seen[seen] = caster.is_clear(points[seen], towards[seen], SLACK_M)
+    return seen
+
+
+def in_photos(caster: Caster, points: np.ndarray, normals: np.ndarray, cameras: tuple[Camera, ...]) -> np.ndarray:
     seen = np.zeros(len(points), bool)
     for camera in cameras:
         pixels = camera.project(points[rows := np.flatnonzero(~seen)])[0]
         rows = rows[((pixels >= 0) & (pixels < camera.size)).all(axis=1)]
-        seen[rows] = caster.is_clear(points[rows], camera.centre - points[rows], SLACK_M)
+        seen[rows] = _is_open(caster, points[rows], normals[rows], camera.centre - points[rows])
     return seen
 
 
-def in_sight(caster: Caster, points: np.ndarray, surface: Surface) -> np.ndarray:
+def in_sight(caster: Caster, points: np.ndarray, normals: np.ndarray, surface: Surface) -> np.ndarray:
     """Whether the LiDAR, leaning as far as it could, or a camera had a clear line to each point."""
     lean, seen = np.tan(np.radians(surface.scan_angle)), np.zeros(len(points), bool)
     for x, y in ((0, 0), (lean, 0), (-lean, 0), (0, lean), (0, -lean)):
-        seen[~seen] = caster.is_clear(points[~seen], SKY_M * np.array([x, y, 1]), SLACK_M)
-    seen[~seen] = in_photos(caster, points[~seen], surface.cameras)
+        seen[~seen] = _is_open(caster, points[~seen], normals[~seen], SKY_M * np.array([x, y, 1]))
+    seen[~seen] = in_photos(caster, points[~seen], normals[~seen], surface.cameras)
     return seen
 
 
@@ -75,7 +83,7 @@ class Comparison:
         faces, weights = mesh.sample(int(np.clip(SAMPLES_PER_M2 * mesh.areas.sum(), LEAST_SAMPLES, MOST_SAMPLES)), 0)
         points = mesh.points_at(faces, weights)
         kept = ((points[:, :2] >= self.surface.bounds[0]) & (points[:, :2] <= self.surface.bounds[1])).all(axis=1)
-        kept[kept] = in_sight(own, points[kept], self.surface)
+        kept[kept] = in_sight(own, points[kept], mesh.normals[faces[kept]], self.surface)
         return Matches(points[kept], faces[kept], weights[kept], *other.closest(points[kept]))
 
     def blocks(self, tile: float) -> dict[str, np.ndarray]:
@@ -119,7 +127,7 @@ class Comparison:
             return {}
         own = self.directions[1]
         true_points = self.true.points_at(own.other_faces, own.other_weights)
-        seen = in_photos(self.true_caster, true_points, self.surface.cameras)
+        seen = in_photos(self.true_caster, true_points, self.true.normals[own.other_faces], self.surface.cameras)
         true, counts = self.true.colours_at(own.other_faces, own.other_weights), np.bincount(own.faces)
 
         def errors(colours: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ def run_jobs(jobs: Sequence[Job], is_sweep: bool, launching: Sequence[str] = ())
         if answer.folder is None:
             raise UserError(answer.message)
         note(f"[{len(records) + 1}/{len(jobs)}] {jobs[index].title}\n" * bool(launching) + answer.message)
-        records[index] = read_record(Path(answer.folder, FILE_NAME))
+        records[index] = read_record(Path(answer.folder, FILE_NAME)) | {"folder": Path(answer.folder)}
         mirror(jobs[index].settings, records[index], Path(answer.folder))
 
     def load_mlflow(job: Job) -> None:

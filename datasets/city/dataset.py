@@ -36,7 +36,8 @@ class GeneratedCity:
     def load(self) -> Split:
         train = _generated(min(self.size, TRAINING_M), self.sensors, [self.seed, TRAIN])
         test = _generated(self.size, self.sensors, [self.seed, TEST, round(self.size)])
-        return Split(f"{self.name} (generated; not the original SynthCity), city {self.seed}", (train,), (test,))
+        name = f"{self.name} (generated; not the original SynthCity), city {self.seed}{self.sensors.changes()}"
+        return Split(name, (train,), (test,))
 
 
 @dataclass
@@ -60,4 +61,5 @@ class CityModel:
             mesh, bounds = cut_out(model, self.size, self.centre, self.seed)
         train = _generated(min(self.size, TRAINING_M), self.sensors, [self.seed, TRAIN])
         test = self.sensors.flown_over(mesh, bounds, [self.seed, TEST])
-        return Split(f"{path.name.partition('.')[0]} (simulated sensors), flight {self.seed}", (train,), (test,))
+        name = f"{path.name.partition('.')[0]} (simulated sensors), flight {self.seed}{self.sensors.changes()}"
+        return Split(name, (train,), (test,))

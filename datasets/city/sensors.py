@@ -1,7 +1,7 @@
 """Flies LiDAR and cameras over a true mesh, and draws a careless map of it."""
 
 import io
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
@@ -33,6 +33,7 @@ TAG_OF_CLASS = np.array([TAG_NAMES.index(name) for name in ("building", "buildin
 @dataclass(frozen=True, kw_only=True)
 class Encoded(Photo):
     jpeg: bytes
+    path: Path = field(compare=False)
 
     def source(self) -> BinaryIO:
         return io.BytesIO(self.jpeg)
@@ -58,6 +59,10 @@ class Sensors:
     tags_missing: Share = 0.3
     tags_wrong: Share = 0.1
     tag_noise: Spread = 0.7
+
+    def changes(self) -> str:
+        """What tells these from the usual sensors, for a dataset's name."""
+        return "".join(f", {key}={value}" for key, value in vars(self).items() if value != getattr(Sensors, key))
 
     def flown_over(self, mesh: Mesh, bounds: np.ndarray, seed: list[int]) -> Example:
         """`bounds` are the least and the greatest x and y. Each sensor has its own random numbers."""

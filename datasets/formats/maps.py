@@ -44,6 +44,7 @@ def read_tags(sources: Sources, scene: Scene) -> Tags | None:
     tree, kinds = shapely.STRtree(shapely.points(places)), np.full(len(places), -1)
     for kind, path in files:
         with reading(path):
+            _check_kind(path, OSM if kind == "osm" else POLYGONS)
             found = False
             for name, areas in _osm(path, scene) if kind == "osm" else _polygons(path, kind, scene):
                 inside = tree.query(areas, "contains")[1]
@@ -55,15 +56,22 @@ def read_tags(sources: Sources, scene: Scene) -> Tags | None:
     return Tags(np.pad(places[kinds >= 0], ((0, 0), (0, 1))), kinds[kinds >= 0])
 
 
-def _layer(path: Path, layer: Any, scene: Scene, suffixes: Sequence[str]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+def _check_kind(path: Path, suffixes: Sequence[str]) -> None:
+    """GDAL goes by a file's content, and some kinds of XML would have it fetch from other hosts."""
+    with path.open("rb") as file:
+        start = file.read(2048)
+    if path.suffix.lower() not in suffixes:
+        raise ValueError(f"unknown format; the known ones are {' '.join(suffixes)}")
+    if b"<OGR" in start or b"<GDAL" in start or (path.suffix.lower() == ".osm") != (b"<osm" in start):
+        raise ValueError(f"its content is not that of a {path.suffix} file")
+
+
+def _layer(path: Path, layer: Any, scene: Scene) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Its shapes in the scene's coordinates, and its columns."""
     import pyogrio
     import pyproj
     import shapely
 
-    path.stat()
-    if path.suffix.lower() not in suffixes:
-        raise ValueError(f"unknown format; the known ones are {' '.join(suffixes)}")
     about, _, shapes, columns = pyogrio.raw.read(path.resolve(), layer, force_2d=True)
     if shapes is None:
         raise ValueError("it holds no shapes")
@@ -80,10 +88,10 @@ def _polygons(path: Path, kind: str, scene: Scene) -> Iterator[tuple[str, np.nda
     import pyogrio
     import shapely
 
-    layers = pyogrio.list_layers(path.resolve()) if path.suffix.lower() in POLYGONS and path.exists() else [[None, ""]]
+    layers = pyogrio.list_layers(path.resolve())
     if len(layers := [name for name, shape in layers if shape is not None]) != 1:
         raise ValueError(f"it has {len(layers)} layers of shapes, not one: {', '.join(map(str, layers))}")
-    shapes = _layer(path, layers[0], scene, POLYGONS)[0]
+    shapes = _layer(path, layers[0], scene)[0]
     if not (shapely.get_dimensions(shapes) == 2).any():
         raise ValueError("it holds no polygons")
     yield kind, shapes
@@ -92,12 +100,12 @@ def _polygons(path: Path, kind: str, scene: Scene) -> Iterator[tuple[str, np.nda
 def _osm(path: Path, scene: Scene) -> Iterator[tuple[str, np.ndarray]]:
     import shapely
 
-    lines, tags = _layer(path, "lines", scene, OSM)
+    lines, tags = _layer(path, "lines", scene)
     at_grade = [
         not any(f'"{key}"=>"yes"' in (other or "") for key in ("tunnel", "covered")) for other in tags["other_tags"]
     ]
     roads = np.array([kind is not None and kind not in NOT_CARRIAGEWAYS for kind in tags["highway"]], bool)
-    areas, tags = _layer(path, "multipolygons", scene, OSM)
+    areas, tags = _layer(path, "multipolygons", scene)
     for name, key, values in OSM_AREAS:
         if name == "building":
             yield (

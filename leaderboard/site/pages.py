@@ -1,6 +1,7 @@
 """Fills the site's templates. Jinja escapes every value, so users' names stay text."""
 
 import json
+import re
 import shlex
 import shutil
 import statistics
@@ -41,7 +42,7 @@ def write_site(boards: dict[str, Board], plot_formats: Sequence[str], folder: Pa
     shutil.copyfile(Path(plotly.origin).with_name("package_data") / "plotly.min.js", folder / "assets/plotly.min.js")
     (folder / "methods").mkdir()
     (folder / ".nojekyll").touch()
-    write("index.html", "index.html", boards=boards)
+    write("index.html", "index.html", boards=dict(sorted(boards.items(), key=lambda pair: -len(pair[1].rows))))
     write("published.html", "published.html", **published.scores())
     for name, board in counting(boards.items(), "writing pages", "board"):
         extras = [metric for metric in tables.ALSO_SHOWN if any(row.by_seed(metric) for row in board.rows)]
@@ -90,7 +91,9 @@ def _rough_command(record: Record) -> Iterator[str]:
     """For a record that does not hold its own command: one made from Python, or by an early release."""
     yield from ("urbanbench", "score" if record.get("external") else "run")
     for group in ("dataset", "task", "rules", *["method"] * (not record.get("external"))):
-        if isinstance(chosen := record["config"].get(group), dict) and chosen.get("name"):
+        if isinstance(chosen := record["config"].get(group), dict) and re.fullmatch(
+            r"\w+", str(chosen.get("name", ""))
+        ):
             yield f"{group}={chosen['name']}"
     yield f"seed={record['seed']}"
 

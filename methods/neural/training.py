@@ -11,7 +11,7 @@ from pydantic import Field
 
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.method import Part
-from urbanbench.benchmark.progress import counting
+from urbanbench.benchmark.progress import tally
 from urbanbench.benchmark.threads import parallel_map
 from urbanbench.benchmark.timing import Timing, charge, stage
 from urbanbench.methods.neural.runtime import Runtime, Weights, own_threads, weights_of
@@ -46,13 +46,17 @@ class Training(Part):
         runtime, streams = Runtime.chosen(), np.random.default_rng(seed).spawn(self.members)
         shares = np.where(counts > 0, np.maximum(counts / counts.sum(), 1e-4) ** -self.balance, 0)
         class_weights = runtime.put(shares.astype(np.float32))
-        with stage("training"), _repeatable(seed):
+        with stage("training"), _repeatable(seed), tally(f"training {name}", "step", self.members * self.steps) as step:
             networks = [make().to(runtime.device).train() for _ in streams]
+
+            def batches(random: np.random.Generator) -> Iterator[Batch]:
+                for _ in range(self.steps):
+                    yield draw(random)
+                    step()
 
             def train(index: int) -> np.ndarray:
                 with own_threads():
-                    batches = (draw(streams[index]) for _ in counting(range(self.steps), f"training {name}", "step"))
-                    return self._fit(networks[index], batches, class_weights, runtime)
+                    return self._fit(networks[index], batches(streams[index]), class_weights, runtime)
 
             # Such small networks keep one core each far busier than they would keep all cores in turn.
             histories = list((parallel_map if runtime.device.type == "cpu" else map)(train, range(self.members)))

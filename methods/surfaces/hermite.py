@@ -64,7 +64,7 @@ def boundary_samples(points: np.ndarray, starts: np.ndarray, shape: tuple[int, i
                 high, sign = (there, 1.0) if there[0] > here[0] else (here, -1.0)
                 is_high = points[rows, 2] >= high[4] - LAYER_GAP / 4
                 upper, lower, widest = points[rows[is_high]], points[rows[~is_high]], -np.inf
-                for turn in range(DIRECTIONS):
+                for turn in range(DIRECTIONS if len(upper) and len(lower) else 0):
                     angle = np.pi * ((turn + 0.5) / DIRECTIONS - 0.5 + axis / 2)
                     a, b = sign * np.cos(angle), sign * np.sin(angle)
                     near, far = np.min(a * upper[:, 0] + b * upper[:, 1]), np.max(a * lower[:, 0] + b * lower[:, 1])

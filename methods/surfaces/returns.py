@@ -9,6 +9,7 @@ from urbanbench.benchmark.neighbours import nearest
 from urbanbench.methods.geometry.shape import shapes_of_neighbours
 
 NEIGHBOURS = 12
+MOST_RETURNS = 10_000_000
 LEAST_NOISE_M = 0.02
 COMPANY, COMPANY_SPACINGS = (
     3,
@@ -28,6 +29,10 @@ class Returns:
     def of(cls, points: np.ndarray) -> "Returns":
         if len(points) <= NEIGHBOURS:
             raise UserError(f"a surface needs more than {NEIGHBOURS} points, not {len(points)}")
+        if len(points) > MOST_RETURNS:
+            raise UserError(
+                f"{len(points):,} points; the limit for one surface is {MOST_RETURNS:,}. Cut or thin the tile."
+            )
         distances, neighbours = nearest(points, points, NEIGHBOURS)
         shapes, sample = shapes_of_neighbours(points, neighbours), points[:: len(points) // 5000 + 1, :2]
         reach = nearest(points[:, :2], sample, 4 * NEIGHBOURS)[0]

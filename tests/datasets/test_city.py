@@ -176,6 +176,9 @@ def test_polygons_in_degrees_land_on_the_cloud(tmp_path):
     for sources, cause in (({"house": path}, "unknown kind"), ({"road": tmp_path / "no.shp"}, "no.shp")):
         with pytest.raises(UserError, match=cause):
             read_tags(sources, Scene(points, crs="EPSG:2154"))
+    (tmp_path / "link.geojson").write_text("<OGRVRTDataSource></OGRVRTDataSource>")
+    with pytest.raises(UserError, match="its content is not"):
+        read_tags({"road": tmp_path / "link.geojson"}, Scene(points))
     with pytest.raises(UserError, match="none of the polygons"):
         read_tags({"road": path}, Scene(points + 500, crs="EPSG:2154"))
 
@@ -235,3 +238,9 @@ def test_an_experiment_ranks_the_least_error_first_and_draws_its_plot(cli, tmp_p
     for name in ("ablation", "missing", "noise"):
         assert "Figure" in getattr(saar, name)(records_in(tmp_path / "results")[1:2], tmp_path)
         assert (tmp_path / f"saar_{name}.png").stat().st_size > 5000
+
+
+def test_a_party_wall_is_out_of_sight(tmp_path):
+    example = CityModel(save_cityjson(tmp_path / "two.json", [[0, 0, 0], [10, 0, 0]]), sensors=QUICK).load().test[0]
+    seen = Comparison(example.truth.surface.mesh, (), example).directions[0].points - [80_010, 450_005, 8]
+    assert not (np.abs(seen) < [0.01, 4.5, 4.5]).all(axis=1).any()

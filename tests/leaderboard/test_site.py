@@ -53,7 +53,7 @@ def test_only_a_redistributable_dataset_is_shown(site):
 
 def test_a_visitor_sorts_filters_looks_in_3d_and_opens_a_method(page):
     assert fits(page)
-    page.get_by_text("5,000 points").click()
+    page.locator(".card", has_text="5,000 points").click()
     page.wait_for_selector("#plot .point")
     names = page.locator("#rows tbody tr:visible a")
     assert fits(page) and names.all_text_contents() == ["many trees", HOSTILE] and not page.locator("main img").count()
@@ -82,5 +82,5 @@ def test_a_visitor_sorts_filters_looks_in_3d_and_opens_a_method(page):
     assert (
         page.locator("h1").text_content() == "many trees" and page.locator(".confusion tr").count() == 8 and fits(page)
     )
-    page.get_by_text("Published scores").click()
+    page.get_by_role("link", name="Published", exact=True).click()
     assert "CVPR 2015" in page.content() and fits(page)

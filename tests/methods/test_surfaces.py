@@ -148,7 +148,7 @@ def test_photos_see_what_rays_do():
     faces, weights = mesh.sample(8000, 0)
     ((points, sights),) = views.look(mesh, faces, weights, lambda _, *found: found)
     ground = (mesh.labels[faces] == GROUND) & (np.abs(points[:, :2]) < 24).all(axis=1)
-    clear = in_photos(caster, points, scene.cameras)[ground]
+    clear = in_photos(caster, points, mesh.normals[faces], scene.cameras)[ground]
     assert clear.mean() < 0.85 and np.mean((sights.confidence[ground] > 0) == clear) > 0.98
 
 

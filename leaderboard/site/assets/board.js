@@ -31,10 +31,10 @@ function trace(name, rows, marker, withBars) {
 }
 
 // The front's names, less those that would be drawn over another.
-function names(front, rows) {
+function pointNames(front, rows) {
   const place = (values, value, size) => (size * (value - Math.min(...values))) / (Math.max(...values) - Math.min(...values) || 1);
   const xs = rows.map((row) => Math.log10(seconds(row))), ys = rows.map((row) => row.score), taken = [];
-  return [...front, ...rows.filter((row) => !row.front)].slice(0, MOST_NAMES).flatMap((row) => {
+  return [...front.toReversed(), ...rows.filter((row) => !row.front)].slice(0, MOST_NAMES).flatMap((row) => {
     const text = row.label.length > 28 ? row.label.slice(0, 27) + "…" : row.label, width = 7 * text.length;
     const room = byId("plot").clientWidth - 120, x = place(xs, Math.log10(seconds(row)), room), y = place(ys, row.score, 220);
     const toLeft = x + width > room, left = toLeft ? x - width : x;
@@ -57,7 +57,7 @@ function draw() {
     trace("time not ranked", rows.filter((row) => !row.ranked), { color: OTHER, symbol: "circle-open" }, bars),
   ];
   const layout = {
-    margin: { l: 60, r: 15, t: 30, b: 50 }, hovermode: "closest", annotations: names(front, rows), showlegend: true,
+    margin: { l: 60, r: 15, t: 30, b: 50 }, hovermode: "closest", annotations: pointNames(front, rows), showlegend: true,
     legend: { orientation: "h", y: -0.2 }, font: { family: "system-ui, sans-serif" }, dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
     xaxis: { type: "log", title: { text: "test time in seconds (less is better)" }, minorloglabels: "complete" },
     yaxis: { title: { text: plain(data.axis) }, zeroline: false },
