@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import Unsuited, UserError
@@ -114,7 +115,9 @@ class GeometryMethod(Method):
 
     def predict(self, scene: Scene) -> Prediction:
         frame = Upright.of(scene)
-        mesh, cameras = self.reconstruct(frame.scene(scene))
+        # BLAS rounds by its number of threads, and a sampler turns the last bit into another result.
+        with threadpool_limits(1, "blas"):
+            mesh, cameras = self.reconstruct(frame.scene(scene))
         if not len(mesh.faces):
             raise UserError("the points span no surface: check their unit and up direction (metres_per_unit=, up=)")
         mesh, cameras = mesh.with_vertices(frame.back(mesh.vertices)), tuple(map(frame.camera_back, cameras))

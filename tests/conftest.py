@@ -10,7 +10,7 @@ from urbanbench.benchmark.cli import main
 from urbanbench.benchmark.tracking import OFFLINE
 from urbanbench.datasets.street.dataset import Street
 
-os.environ.update(OFFLINE)
+os.environ.update(OFFLINE, HF_HUB_OFFLINE="1")
 
 
 @pytest.fixture(scope="session")

@@ -10,28 +10,32 @@ from urbanbench.methods.surfaces.views import Sights, Views
 
 TEXEL_PIXELS = 1.5
 MOST_TEXELS, LONGEST_SIDE = 16_000_000, 128
-WELL_SEEN = 0.5
-NEIGHBOURS, REACH_M, CLUSTER_WEIGHT = 24, 3.0, 0.05
+WELL_SEEN, WALL_COSINE = 0.5, 0.4
+NEIGHBOURS, REACH_M, CLUSTER_WEIGHT, STRANGER_WEIGHT = 48, 3.0, 0.02, 0.25
 
 
-def expected_colours(mesh: Mesh, evidence: Evidence, groupings: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def expected_colours(mesh: Mesh, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     """Each face's mean colour and its variance, before its texels are looked at.
 
-    An unseen face has its group's colour, drawn towards that of the group's seen faces nearby. Each grouping is finer
-    than the last, and decides wherever it has a seen face.
+    An unseen face has its cluster's colour, drawn towards that of the seen faces nearby, and most of all its cluster's.
+    Walls go by walls alone, since a Manhattan Frame holds roofs too.
     """
     colours, variances = np.full((len(mesh.faces), 3), 128.0), np.full((len(mesh.faces), 3), 64.0**2)
-    seen = evidence.seen >= WELL_SEEN
-    for groups in groupings:
-        for group in np.unique(groups[seen]):
-            known, unknown = (np.flatnonzero((groups == group) & side) for side in (seen, ~seen))
-            areas = mesh.areas[known] + 1e-6
-            mean = np.average(evidence.colours[known], axis=0, weights=areas)
-            variances[groups == group] = np.average((evidence.colours[known] - mean) ** 2, axis=0, weights=areas)
-            distances, rows = nearest(mesh.centres[known], mesh.centres[unknown], NEIGHBOURS)
-            weights = areas[rows] / (1 + (distances / REACH_M) ** 2) ** 2
-            total = np.einsum("ij,ijk->ik", weights, evidence.colours[known][rows]) + CLUSTER_WEIGHT * mean
-            colours[unknown] = total / (weights.sum(axis=1, keepdims=True) + CLUSTER_WEIGHT)
+    seen, steep, areas = evidence.seen >= WELL_SEEN, np.abs(mesh.normals[:, 2]) < WALL_COSINE, mesh.areas + 1e-6
+    clusters = np.zeros(len(seen), int) if mesh.labels is None else mesh.labels
+    # Each grouping is finer than the last, and decides wherever it has a seen face.
+    for groups in (0 * clusters, steep, 2 * clusters + steep):
+        for members in (groups == group for group in np.unique(groups[seen])):
+            known = members & seen
+            colours[members] = mean = np.average(evidence.colours[known], axis=0, weights=areas[known])
+            variances[members] = np.average((evidence.colours[known] - mean) ** 2, axis=0, weights=areas[known])
+    for kind in np.unique(steep[seen]):
+        known, unknown = (np.flatnonzero((steep == kind) & side) for side in (seen, ~seen))
+        distances, rows = nearest(mesh.centres[known], mesh.centres[unknown], NEIGHBOURS)
+        weights = areas[rows := known[rows]] / (1 + (distances / REACH_M) ** 2) ** 2
+        weights *= np.where(clusters[rows] == clusters[unknown, None], 1, STRANGER_WEIGHT)
+        total = np.einsum("ij,ijk->ik", weights, evidence.colours[rows]) + CLUSTER_WEIGHT * colours[unknown]
+        colours[unknown] = total / (weights.sum(axis=1, keepdims=True) + CLUSTER_WEIGHT)
     colours[seen] = evidence.colours[seen]
     return colours, variances + GREY_DEVIATION**2
 

@@ -97,12 +97,8 @@ class Saar(GeometryMethod):
         if not (poses and seen):
             return mesh, ()
         with stage("appearance"):
-            groupings = [
-                np.zeros(len(mesh.faces)),
-                *([structure.cluster_of, structure.component_of] if structure else []),
-            ]
             poses.views.find_occlusion(caster)
-            atlas = textured(mesh, poses.views, *expected_colours(mesh, seen, groupings))
+            atlas = textured(mesh, poses.views, *expected_colours(mesh, seen))
         return replace(mesh, texture=atlas), tuple(poses.views.cameras)
 
     def _smoothing(self, mesh: Mesh, hinges: Hinges, tolerance: float) -> Rows:

@@ -3,7 +3,7 @@ import pytest
 from urbanbench.benchmark import api
 from urbanbench.benchmark.building import build, build_method
 from urbanbench.benchmark.config import Composer
-from urbanbench.benchmark.errors import UserError
+from urbanbench.benchmark.errors import Unsuited, UserError
 
 
 def jobs(*arguments, multirun=False):
@@ -85,7 +85,11 @@ def test_every_shipped_option_composes_and_builds():
     for group, options in Composer().groups().items():
         for option in options:
             for config in jobs(f"{'+' * (group == 'experiment')}{group}={option}") if "/" not in group else ():
-                assert build_method(config) and all(build(config[key], key) for key in ("dataset", "task", "metrics"))
+                assert all(build(config[key], key) for key in ("dataset", "task", "metrics"))
+                try:
+                    assert build_method(config)
+                except Unsuited as lacking:  # the tests download nothing
+                    assert "backbone" in str(lacking) or "[deep]" in str(lacking)
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def test_a_run_writes_its_record_blocks_scene_and_picture(run, tmp_path, tiny_st
     truth = tiny_street.test[0].truth
     assert record["metrics"]["accuracy"] == pytest.approx(100 * np.mean(truth.labels[truth.labels >= 0] == 1))
     assert records_in(tmp_path) == [record] and record["peak_rss_mb"] > 10
-    (folder,) = tmp_path.iterdir()
+    (folder,) = tmp_path.glob("[!.]*")
     blocks = json.loads((folder / "blocks.json").read_text())
     assert (
         len(blocks) == 4 and np.sum(list(blocks.values()), axis=0).tolist() == record["metrics"]["confusion"]["counts"]
@@ -101,7 +101,7 @@ def test_editing_an_outside_method_changes_its_key(tmp_path, monkeypatch):
 
 def test_a_damaged_cache_entry_is_recomputed(run, tmp_path):
     first = run(api.make_method("lgbm", **QUICK))
-    for path in (tmp_path / ".cache").iterdir():
+    for path in tmp_path.glob(".cache/*.npz"):
         damaged = bytearray(path.read_bytes())
         damaged[200] ^= 0xFF
         path.write_bytes(damaged)

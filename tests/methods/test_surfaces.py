@@ -10,6 +10,7 @@ from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.geometry_task import Geometry
 from urbanbench.benchmark.meshes import Caster, Mesh
 from urbanbench.benchmark.models import Model
+from urbanbench.benchmark.surface_metrics import in_photos, in_sight
 from urbanbench.benchmark.threads import using_threads
 from urbanbench.benchmark.types import Scene
 from urbanbench.datasets.city import generator
@@ -139,8 +140,6 @@ def test_the_slopes_of_grey_levels_match_finite_differences():
 
 
 def test_photos_see_what_rays_do():
-    from urbanbench.benchmark.surface_metrics import in_photos
-
     scene, truth = boxes(**EXACT, position_noise=0, rotation_noise=0, photos=1)
     mesh, views = truth.surface.mesh, Views.of(scene.cameras, scene.points)
     views.blur(0)
@@ -312,9 +311,25 @@ def test_gps_holds_the_poses_that_photos_cannot():
     assert with_gps < 0.2 and without > 2
 
 
-def test_unseen_walls_take_their_colour_from_walls():
-    found = scores(boxes(photos=1), "saar")
-    assert found["unseen_share"] > 15 and found["unseen_colour_error"] < 0.8 * found["mean_colour_error"]
+def test_unseen_walls_and_ground_take_the_hue_of_their_own_kind():
+    scene, truth = boxes(photos=1, position_noise=0, rotation_noise=0, gps_noise=None)
+    (method := api.make_method("saar", rounds=6)).fit([], 0)
+    mesh, true = method.predict(scene).mesh, truth.surface.mesh
+    faces, weights = true.sample(20_000, 0)
+    points = true.points_at(faces, weights)
+    unseen = (np.abs(points[:, :2]) < 22).all(axis=1) & ~in_photos(
+        Caster(true), points, true.normals[faces], scene.cameras
+    )
+    unseen &= in_sight(Caster(true), points, true.normals[faces], truth.surface)
+    colours = (
+        true.colours_at(faces[unseen], weights[unseen]),
+        mesh.colours_at(*Caster(mesh).closest(points[unseen])[:2]),
+    )
+    # Each building's walls, and the ground.
+    groups = np.where(true.labels[faces] == GROUND, 0, np.sign(points[:, 0]))[unseen]
+    expected, found = (np.array([each[groups == group].mean(axis=0) for group in (-1, 0, 1)]) for each in colours)
+    hues = [each / each.sum(axis=1, keepdims=True) for each in (expected, found)]
+    assert np.linalg.norm(hues[0][:, None] - hues[1], axis=2).argmin(axis=0).tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("absent", [{"cameras": (), "gps": None}, {"gps": None}, {"tags": None}])
@@ -330,7 +345,7 @@ def test_the_result_follows_the_seed_and_not_the_threads_or_the_coordinates(two_
     model, scene = Model.load(tmp_path / "model"), two_boxes.scene
     first = model.predict(scene).mesh
     with using_threads(1):
-        np.testing.assert_allclose(model.predict(scene).mesh.vertices, first.vertices, atol=2e-3)
+        np.testing.assert_array_equal(model.predict(scene).mesh.vertices, first.vertices)
     turn, shift = Rotation.from_euler("x", 90, degrees=True).as_matrix(), np.array([5e5, 6e6, 70])
     cameras = tuple(
         replace(c, centre=turn @ c.centre / 0.3 + shift, rotation=c.rotation @ turn.T) for c in scene.cameras
