@@ -52,7 +52,7 @@ def label_points(axes: Any, points: list[tuple[float, float, str]]) -> None:
         note = axes.annotate(
             text[:60], (x, y), xytext=(0, 0), textcoords="offset points", fontsize=8.5, in_layout=False
         )
-        for right, up in [(right, up) for up in (-3, 5, -11, 14, -21, 24, -31) for right in (6, -6)]:
+        for right, up in [(right, up) for up in (5, -3, -11, 14, -21, 24, -31) for right in (6, -6)]:
             note.set(position=(right, up), horizontalalignment="left" if right > 0 else "right")
             box = note.get_window_extent()
             if frame.x0 < box.x0 and box.x1 < frame.x1 and not box.count_overlaps(taken):

@@ -25,22 +25,22 @@ def read_cityjson(path: Path) -> tuple[Mesh, np.ndarray]:
     document = json.loads(path.read_bytes())
     if not isinstance(document, dict) or document.get("type") != "CityJSON":
         raise ValueError("not a CityJSON file")
-    transform = document.get("transform", {"scale": 1, "translate": 0})
-    vertices = np.array(document["vertices"], float).reshape(-1, 3) * transform["scale"] + transform["translate"]
+    try:
+        transform = document.get("transform", {"scale": 1, "translate": 0})
+        scale, shift = (np.array(transform[key], float) for key in ("scale", "translate"))
+        vertices = np.asarray_chkfinite(np.array(document["vertices"], float).reshape(-1, 3) * scale + shift)
+    except (KeyError, TypeError, ValueError):
+        raise ValueError("its vertices and transform must be triples of finite numbers") from None
     objects = defaultdict(list)
-    for name, item in document["CityObjects"].items():
-        shapes = [_placed(geometry, vertices, document) for geometry in item.get("geometry", [])]
-        shapes = [(geometry, own) for geometry, own in shapes if geometry["type"] in NESTING]
-        if shapes and not item["type"].startswith(INDOORS):
-            geometry, own = max(shapes, key=lambda shape: float(shape[0].get("lod", 0)))
-            for rings in _polygons(geometry["boundaries"], NESTING[geometry["type"]]):
-                if len(rings[0]) >= 3:
-                    triangles = (
-                        own[rings][None, 0] if list(map(len, rings)) == [3] else triangulated([own[r] for r in rings])
-                    )
-                    objects[(item.get("parents") or [name])[0]].append(
-                        (CLASS_OF_TYPE.get(item["type"], BUILDING), triangles)
-                    )
+    for name, item in document.get("CityObjects", {}).items():
+        try:
+            pieces = [
+                (CLASS_OF_TYPE.get(item["type"], BUILDING), each) for each in _triangles(item, vertices, document)
+            ]
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise ValueError(f"the object '{name}' does not follow the CityJSON schema ({error!r:.80})") from None
+        for piece in pieces:
+            objects[(item.get("parents") or [name])[0]].append(piece)
     if not objects:
         raise ValueError("it holds no surfaces")
     mesh, object_of = mesh_of(list(objects.values()))
@@ -48,6 +48,19 @@ def read_cityjson(path: Path) -> tuple[Mesh, np.ndarray]:
     # Slope tells roofs from walls in every model, with semantic surfaces or without.
     mesh.labels[(mesh.labels == BUILDING) & (np.abs(mesh.normals[:, 2]) > STEEPEST_ROOF)] = ROOF
     return mesh, object_of
+
+
+def _triangles(item: dict[str, Any], vertices: np.ndarray, document: dict[str, Any]) -> Iterator[np.ndarray]:
+    """Of each of an object's polygons."""
+    shapes = [_placed(geometry, vertices, document) for geometry in item.get("geometry", [])]
+    shapes = [(geometry, own) for geometry, own in shapes if geometry["type"] in NESTING]
+    if shapes and not item["type"].startswith(INDOORS):
+        geometry, own = max(shapes, key=lambda shape: float(shape[0].get("lod", 0)))
+        for rings in _polygons(geometry["boundaries"], NESTING[geometry["type"]]):
+            if list(map(len, rings)) == [3]:
+                yield own[rings[0]][None]
+            elif len(rings[0]) > 2:
+                yield triangulated([own[ring] for ring in rings])
 
 
 def _placed(

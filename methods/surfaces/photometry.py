@@ -104,7 +104,9 @@ class Poses:
         fixed = np.isfinite(fixes).all(axis=1)
         self.precisions[fixed, :3] += deviation**-2
         centres = np.array([camera.centre for camera in views.cameras])
-        self.offsets[fixed, :3] = (centres - fixes)[fixed] / deviation**2 / self.precisions[fixed, :3]
+        # Each starts where the two together put it: from metres away, the photos would lock onto the wrong detail.
+        shifts = np.nan_to_num(fixes - centres) / deviation**2 / self.precisions[:, :3]
+        views.cameras = [camera.moved(shift, np.zeros(3)) for camera, shift in zip(views.cameras, shifts, strict=True)]
 
     def refine(self, mesh: Mesh, seed: int) -> None:
         cameras, size = self.views.cameras, self.offsets.size
