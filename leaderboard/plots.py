@@ -41,8 +41,11 @@ def log_time_axis(axes: Any, label: str = "test time in seconds (less is better)
     axes.xaxis.set_minor_formatter(NullFormatter())
 
 
-def label_points(axes: Any, points: list[tuple[float, float, str]]) -> None:
-    """Name each point, in the first place beside it that no other name has taken."""
+def label_points(axes: Any, points: list[tuple[float, float, str]], crowded: bool = False) -> None:
+    """Name each point, in the first place beside it that no other name has taken.
+
+    In a `crowded` plot, names stay close to their points, and one that finds no place is left out.
+    """
     if axes.figure.get_layout_engine():
         axes.figure.draw_without_rendering()
     axes.autoscale_view()
@@ -52,11 +55,17 @@ def label_points(axes: Any, points: list[tuple[float, float, str]]) -> None:
         note = axes.annotate(
             text[:60], (x, y), xytext=(0, 0), textcoords="offset points", fontsize=8.5, in_layout=False
         )
-        for right, up in [(right, up) for up in (5, -3, -11, 14, -21, 24, -31) for right in (6, -6)]:
+        for right, up in [
+            (right, up) for up in (5, -3, -11, 14, -21, 24, -31)[: 3 if crowded else 7] for right in (6, -6)
+        ]:
             note.set(position=(right, up), horizontalalignment="left" if right > 0 else "right")
             box = note.get_window_extent()
             if frame.x0 < box.x0 and box.x1 < frame.x1 and not box.count_overlaps(taken):
                 break
+        else:
+            if crowded:
+                note.remove()
+                continue
         taken.append(box)
 
 
@@ -96,6 +105,5 @@ def _draw(axes: Any, rows: list[Row]) -> None:
     log_time_axis(axes)
     if rows:
         axes.legend(fontsize=8.5, loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=3, frameon=False)
-    label_points(
-        axes, [(*place(row), row.label) for row in sorted(rows, key=lambda row: not row.on_front)[:MOST_LABELS]]
-    )
+    named = sorted(rows, key=lambda row: (not row.on_front, len(row.label)))[:MOST_LABELS]
+    label_points(axes, [(*place(row), row.label) for row in named], crowded=len(rows) > MOST_LABELS // 2)
