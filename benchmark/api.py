@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from urbanbench.benchmark import applying
+from urbanbench.benchmark import applying, reconstructing
 from urbanbench.benchmark.building import build
 from urbanbench.benchmark.config import UNMEASURED, Composer, Config
 from urbanbench.benchmark.errors import unknown
@@ -48,6 +48,13 @@ def train(dataset: Any = "street", method: Any = "lgbm", model: Path | str | Non
 def predict(model: Model | Path | str | None, input: Path | str, output: Path | str, **settings: Any) -> dict[str, int]:
     """As `urbanbench predict`. Returns the number of points in each class."""
     return applying.predict(_config("predict", settings | {"model": model, "input": input, "output": output}))
+
+
+def reconstruct(images: Path | str, output: Path | str, **settings: Any) -> dict[str, Any]:
+    """As `urbanbench reconstruct`. A dict merges into the setting that it names. Returns the workspace's report."""
+    config = _merged(_config("reconstruct", dict.fromkeys(settings)) | _config("reconstruct", {}), settings)
+    config["placing"] |= {key: config[key] for key in ("length", "metres_per_unit", "storey")}
+    return reconstructing.reconstruct(config | {"images": images, "output": output})
 
 
 def score(dataset: Any, predictions: Path | str, name: str, task: str = "points", **settings: Any) -> Record:

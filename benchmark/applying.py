@@ -1,6 +1,7 @@
 """`train`, `predict` and `score`: work on the user's own files."""
 
 from dataclasses import dataclass, replace
+from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,6 +21,7 @@ from urbanbench.benchmark.threads import using_threads
 from urbanbench.benchmark.tracking import mirror
 from urbanbench.benchmark.types import Split
 
+READY = "street"
 READING = ("up", "metres_per_unit", "columns", "colour_bits", "crs", "cameras", "tags")
 
 
@@ -85,9 +87,7 @@ def predict(config: dict[str, Any]) -> dict[str, int]:
         method.fit([], 0)
         return _reconstruct(method, source, output, settings)
     model = (
-        settings.model
-        if isinstance(settings.model, Model)
-        else Model.load(Path(settings.model).expanduser(), settings.trust)
+        settings.model if isinstance(settings.model, Model) else Model.load(model_file(settings.model), settings.trust)
     )
     if model.method.making("geometry"):
         return _reconstruct(model.method, source, output, settings)
@@ -115,6 +115,13 @@ def predict(config: dict[str, Any]) -> dict[str, int]:
         for code, name in zip(model.classes.codes, model.classes.names, strict=True)
     ]
     return dict(zip(names, counts, strict=True)) | ({"no class": unlabelled} if unlabelled else {})
+
+
+def model_file(name: Path | str) -> Path:
+    """The user's file or, if there is none by that name, the ready model."""
+    if str(name) == READY and not Path(name).is_file():
+        return Path(str(files("urbanbench.conf") / f"{READY}.model"))
+    return Path(name).expanduser()
 
 
 def _reconstruct(method: Method, source: Any, output: Path, settings: Predicting) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """The one camera model that datasets and methods share."""
 
 from dataclasses import dataclass, replace
+from pathlib import PureWindowsPath
 
 import numpy as np
 
@@ -35,6 +36,11 @@ class Camera:
         return cls(
             photo.path.name, np.eye(3), np.zeros(3), (1.0, 1.0), (0.0, 0.0), photo=replace(photo, rectified=True)
         )
+
+    @property
+    def stem(self) -> str:
+        """By which it is matched with photos, label images and other models' cameras."""
+        return PureWindowsPath(self.name).stem.lower()
 
     @property
     def image(self) -> Photo:

@@ -16,6 +16,7 @@ COMMANDS = {
         "label a cloud with a saved model, or reconstruct its surface",
         "model=my.model input=new.laz output=labelled.laz",
     ),
+    "reconstruct": ("make a dense, upright cloud from a folder of photos", "images=photos output=workspace"),
     "score": ("record labels that other software made", "dataset=ruemonge task=images predictions=DIR name=NAME"),
     "search": ("choose a method's settings on the validation split", "--trials 20 'method.balance=interval(0,1)'"),
     "check": ("test a method of your own in seconds", "--config-dir DIR method=NAME"),
@@ -59,5 +60,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         note(f"error: {cause}")
         return 1
     except KeyboardInterrupt:
-        note("interrupted" + "; the same command resumes the sweep" * (options.command in ("run", "search")))
+        note("interrupted" + "; the same command resumes" * (options.command in ("run", "search", "reconstruct")))
         return 130

@@ -102,6 +102,16 @@ def predict_command(options: Namespace, arguments: list[str]) -> None:
     print(f"Wrote {config['output']}", *(f"  {name:<28}{count:>12,}" for name, count in counts.items()), sep="\n")
 
 
+def reconstruct_command(options: Namespace, arguments: list[str]) -> None:
+    from urbanbench.benchmark.reconstructing import reconstruct
+
+    config = _config(options, arguments)
+    with waiting("reconstructing"):
+        report = reconstruct(config)
+    print(f"Wrote {config['output']}: {report['points']:,} points from {report['photos']} photos, in metres with z up.")
+    print(f"The scale is {'from ' * report['scale'].startswith(('GPS', 'a stated'))}{report['scale']}.")
+
+
 def score_command(options: Namespace, arguments: list[str]) -> None:
     from urbanbench.benchmark.applying import score
     from urbanbench.leaderboard.board import boards_of

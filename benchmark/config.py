@@ -48,6 +48,11 @@ TEXT_KEYS = {
     "source",
     "cameras",
     "crs",
+    "images",
+    "poses",
+    "photo",
+    "labels",
+    "workspace",
     "osm",
 }
 PATH_LIST_KEYS = {"train", "test"}

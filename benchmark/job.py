@@ -177,6 +177,7 @@ class Job:
         curves = measurements.pop("curves", None)
         record: Record = self._header("ok") | {"score": ranked[0], "metrics": scores} | measurements
         record["dataset"] = {"name": public_message(split.name, self.described), "fingerprint": fingerprint}
+        record["dataset"] |= {"reconstruction_s": split.reconstruction_s} if split.reconstruction_s else {}
         record["id"] = digest(identity, record["created"])
 
         def add_files(folder: Path) -> None:

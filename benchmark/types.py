@@ -198,6 +198,7 @@ class Split:
     name: str  # as shown on the leaderboard
     train: tuple[Example, ...]
     test: tuple[Example, ...]
+    reconstruction_s: float | None = None  # what making the cloud from photos took
 
     @property
     def classes(self) -> Classes:

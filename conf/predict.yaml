@@ -6,7 +6,7 @@ defaults:
   - rules: none # or the model's own, if it was trained with some
   - rules@default_rules: 3dwr # for a building model, where there are no others
 
-model: urbanbench.model
+model: urbanbench.model # or street, the ready model for facades
 input: null
 output: null # a cloud (.las, .laz, .ply) or a building model (.glb, .city.json, .csv); a surface (.glb, .ply)
 overwrite: false # true replaces a file that is not an earlier prediction, too

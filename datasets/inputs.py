@@ -12,6 +12,7 @@ from pydantic import Field
 from urbanbench.benchmark.errors import UserError, note, reading
 from urbanbench.benchmark.files import is_marked
 from urbanbench.benchmark.method import finite_rows
+from urbanbench.benchmark.reconstructing import report_of
 from urbanbench.benchmark.types import Classes, Fixes, Prediction, Scene
 from urbanbench.datasets.formats.clouds import is_cloud
 from urbanbench.datasets.formats.columns import up_vector
@@ -41,6 +42,8 @@ class Reading:
                 if crs.is_geographic or crs.is_geocentric:
                     raise ValueError(f"its CRS, {crs.name}, is not a map projection: reproject the file first")
                 across, up = (crs.axis_info[axis].unit_conversion_factor for axis in (0, -1))
+            if not crs and self.metres_per_unit is None:
+                _note_scale(path, model)
         if (rows := finite_rows(scene.points)) is not None:
             note(f"note: {path}: {len(scene) - len(rows):,} rows have no finite coordinates, and get no class")
         points = scene.points if up == across else scene.points * np.array([1, 1, up / across])
@@ -113,6 +116,13 @@ class Input(Reading):
             write_labelled(self.model.cloud, output, prediction, classes)
         except ValueError as error:
             raise UserError(f"{self.path}: {error}") from error
+
+
+def _note_scale(path: Path, model: Reconstruction) -> None:
+    if (report := report_of(path)).get("scale_is_estimate"):
+        note(f"note: {path}: its scale, and so every length made from it, is {report['scale']}")
+    elif model.cameras and not report:
+        note(f"note: {path}: photos give no scale, and it is read as metres. If it is not, set metres_per_unit and up.")
 
 
 def _fixes(scene: Scene) -> Fixes | None:

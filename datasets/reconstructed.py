@@ -1,16 +1,25 @@
-"""A reconstruction as a dataset, with truth carried over from a labelled cloud of the same place."""
+"""A reconstruction as a dataset, with truth from a labelled cloud of the same place, or from labelled photos."""
 
 import tempfile
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
+from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import Unsuited, UserError
+from urbanbench.benchmark.images import check_photos
+from urbanbench.benchmark.method import finite_rows
 from urbanbench.benchmark.neighbours import nearest
+from urbanbench.benchmark.photos import Photo, photos_in
+from urbanbench.benchmark.reconstructing import report_of
 from urbanbench.benchmark.splits import divide, located, spatial_fold
-from urbanbench.benchmark.types import VOID, Example, Split, Truth
+from urbanbench.benchmark.types import VOID, Classes, Example, Scene, Split, Truth
+from urbanbench.benchmark.upright import Upright
+from urbanbench.datasets.common import FACADE_CLASSES
 from urbanbench.datasets.files import Labelled, matching
 from urbanbench.datasets.ruemonge import RueMonge
 from urbanbench.datasets.street.dataset import Street
@@ -28,13 +37,25 @@ class Reconstructed(Labelled):
     reference: str | Path | None = None  # labelled files, or a folder in RueMonge2014's layout
     max_distance: float = 0.25  # metres; a point farther from the reference stays unlabelled
     generated: Street | None = None  # stands in where there is neither a path nor a reference
+    labels: str | Path | None = None  # a folder of label images, named after the photos
+    project: Callable[[Example], np.ndarray] | None = None  # from label images to the points
 
     def load(self) -> Split:
-        name, whole, is_test = self._carried_over()
-        train, test = divide(whole, is_test)
-        return Split(name, (train,), (test,))
+        if self.labels and self.reference is None:
+            whole = self._labelled_by_photos(self._scene(), ())
+            split = spatial_fold(
+                f"{self._title(whole.scene)}, fold {self.fold} of {self.folds}", [whole], self.fold, self.folds
+            )
+        else:
+            name, whole, is_test = self._carried_over()
+            train, test = divide(whole, is_test)
+            split = Split(name, (train,), (test,))
+        seconds = report_of(Path(self.path).expanduser()).get("seconds", {}) if self.path else {}
+        return replace(split, reconstruction_s=seconds.get("sparse") if self.kind == "sfm" else sum(seconds.values()))
 
     def training(self) -> tuple[Example, ...]:
+        if self.labels and self.reference is None:
+            return (self._labelled_by_photos(self._scene(), ()),)
         return self.load().train if self._reference_is_split() else (self._carried_over()[1],)
 
     def _reference_is_split(self) -> bool:
@@ -52,7 +73,9 @@ class Reconstructed(Labelled):
         if self.path is None:
             raise Unsuited(f"no {TITLES[self.kind]} reconstruction was given (dataset.path)")
         if self.reference is None:
-            raise UserError("set dataset.reference to a labelled cloud in the reconstruction's coordinates")
+            raise UserError(
+                "set dataset.reference to a labelled cloud in the same coordinates, or dataset.labels to label images"
+            )
         if self._reference_is_split():
             return self._matched(Path(self.path).expanduser(), RueMonge(self.reference).load())
         # The reference is what gets split, so every reconstruction is cut at the same place.
@@ -65,9 +88,9 @@ class Reconstructed(Labelled):
         known = np.concatenate([part.scene.points for part in parts])
         labels = np.concatenate([part.truth.labels for part in parts])
         in_test = np.repeat(np.arange(len(parts)) >= len(reference.train), [len(part.scene) for part in parts])
-        scene = self.scene_of(path, read_any(path, self.kind), ())
+        cameras = [camera for part in parts for camera in part.scene.cameras]
+        scene = aligned(replace(self, path=path, metres_per_unit=1.0)._scene(), cameras)
         scene = replace(scene, up=parts[0].scene.up, metres_per_unit=parts[0].scene.metres_per_unit)
-        scene = located(Example(scene, Truth(reference.classes, np.zeros(len(scene), np.int16)))).scene
         distances, rows = (column[:, 0] for column in nearest(known, scene.points))
         close = distances * scene.metres_per_unit <= self.max_distance
         if close.mean() < LEAST_MATCHED:
@@ -76,4 +99,59 @@ class Reconstructed(Labelled):
                 "Both must be in the same coordinates."
             )
         truth = Truth(reference.classes, np.where(close, labels[rows], VOID).astype(np.int16))
-        return f"{reference.name}, {TITLES[self.kind]} ({len(scene):,} points)", Example(scene, truth), in_test[rows]
+        example = self._labelled_by_photos(scene, parts) if self.labels else Example(scene, truth)
+        return f"{reference.name}, {self._title(scene)}", example, in_test[rows]
+
+    def _title(self, scene: Scene) -> str:
+        own = self.path and report_of(Path(self.path).expanduser())
+        kind = {"sfm": "sparse", "pmvs": "dense"}[self.kind] + " reconstruction" if own else TITLES[self.kind]
+        return f"{kind} ({len(scene):,} points{', truth from photos' * bool(self.labels)})"
+
+    def _scene(self) -> Scene:
+        if self.path is None:
+            raise Unsuited(f"no {TITLES[self.kind]} reconstruction was given (dataset.path)")
+        scene = self.scene_of(path := Path(self.path).expanduser(), read_any(path, self.kind), ())
+        return scene if (rows := finite_rows(scene.points)) is None else scene.select(rows)
+
+    def _labelled_by_photos(self, scene: Scene, reference: Sequence[Example]) -> Example:
+        assert self.labels and self.project
+        files = photos_in(folder := Path(self.labels).expanduser())
+        images = {
+            camera.name: Photo(files[camera.stem], as_stored=camera.image.as_stored)
+            for camera in scene.photographed
+            if camera.stem in files
+        }
+        if not images:
+            raise UserError(f"{folder}: no label image is named after a photo of the reconstruction")
+        classes = reference[0].truth.classes if reference else self._image_classes()
+        example = Example(scene, Truth(classes, np.full(len(scene), VOID, np.int16), images=images))
+        check_photos([example])
+        return Example(scene, replace(example.truth, labels=self.project(example)))
+
+    def _image_classes(self) -> Classes:
+        if self.classes is not None:
+            raise UserError("label images have the seven facade classes; dataset.classes is for a labelled reference")
+        return FACADE_CLASSES
+
+
+def aligned(scene: Scene, reference: Sequence[Camera]) -> Scene:
+    """In the coordinates of the cameras that have the same names, if it has three such and is not there already."""
+    known = {camera.stem: camera for camera in reference}
+    pairs = [(camera, known[camera.stem]) for camera in scene.cameras if camera.stem in known]
+    if len(pairs) < 3:
+        return scene
+    (own, theirs), (own_axes, their_axes) = np.transpose(
+        [[(each.centre, each.rotation[2]) for each in pair] for pair in pairs], (2, 1, 0, 3)
+    )
+    offsets, their_offsets = own - own.mean(axis=0), theirs - theirs.mean(axis=0)
+    size, their_size = (np.sqrt(np.mean(each**2)) for each in (offsets, their_offsets))
+    if not size or np.median(np.linalg.norm(own - theirs, axis=1)) < 0.01 * their_size:
+        return scene
+    # Cameras often stand in a line, and leave the turn about it to their directions.
+    turn = Rotation.align_vectors(
+        np.vstack([their_offsets / their_size, their_axes]), np.vstack([offsets / size, own_axes])
+    )[0]
+    scale = their_size / size
+    return Upright(own.mean(axis=0) - turn.inv().apply(theirs.mean(axis=0)) / scale, turn.as_matrix(), scale).scene(
+        scene
+    )

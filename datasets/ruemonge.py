@@ -60,9 +60,7 @@ class RueMonge:
 
         label_files, facades = photos_in(root / "labels"), _facades(folder / "pcl_split.mat", len(scene))
         images = {
-            camera.name: Photo(label_files[_stem(camera)])
-            for camera in scene.photographed
-            if _stem(camera) in label_files
+            camera.name: Photo(label_files[camera.stem]) for camera in scene.photographed if camera.stem in label_files
         }
         whole = Example(
             scene,
@@ -74,7 +72,7 @@ class RueMonge:
         if (rows := finite_rows(scene.points)) is not None:
             whole, is_test = whole.select(rows), is_test[rows]
         sides = [
-            listed.get(_stem(camera), near)
+            listed.get(camera.stem, near)
             for camera, near in zip(scene.cameras, nearest_side(whole, is_test), strict=True)
         ]
         training, testing = divide(whole, is_test, np.array(sides, bool))
@@ -86,7 +84,7 @@ class RueMonge:
         return Split(name, (self._stretch(training),), (self._stretch(testing),))
 
     def _in_range(self, camera: Camera) -> bool:
-        number = _stem(camera).rpartition("_")[2]
+        number = camera.stem.rpartition("_")[2]
         return self.photos is not None and number.isdecimal() and self.photos[0] <= int(number) <= self.photos[1]
 
     def _stretch(self, example: Example) -> Example:
@@ -101,10 +99,6 @@ class RueMonge:
         return example.seen_by(cameras).select(np.flatnonzero(framed))
 
 
-def _stem(camera: Camera) -> str:
-    return Path(camera.name).stem.lower()
-
-
 def _photo_list(path: Path) -> list[str]:
     with reading(path):
         return [Path(name).stem.lower() for name in path.read_text("utf-8-sig").split()] if path.exists() else []
@@ -115,13 +109,13 @@ def _cameras(root: Path, listed: Collection[str]) -> tuple[Camera, ...]:
     if not (root / "cameras.txt").exists():
         return ()
     files, cameras = photos_in(root / "images"), []
-    for camera in sorted(read_cameras_v2(root / "cameras.txt"), key=_stem):
-        path = files.get(_stem(camera), (root / "images" / camera.name).with_suffix(".jpg"))
+    for camera in sorted(read_cameras_v2(root / "cameras.txt"), key=lambda camera: camera.stem):
+        path = files.get(camera.stem, (root / "images" / camera.name).with_suffix(".jpg"))
         # The cameras are landscape, and the photos were turned upright afterwards.
         cameras.append(
-            replace(camera.turned_clockwise(), photo=Photo(path) if files and _stem(camera) in listed else None)
+            replace(camera.turned_clockwise(), photo=Photo(path) if files and camera.stem in listed else None)
         )
-    if files and (strays := sorted(set(listed) - set(map(_stem, cameras)))):
+    if files and (strays := sorted(set(listed) - {camera.stem for camera in cameras})):
         raise UserError(f"{root / 'cameras.txt'}: no camera for the listed photo {strays[0]}")
     return tuple(cameras)
 

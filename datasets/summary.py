@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from urbanbench.benchmark.reconstructing import report_of
 from urbanbench.datasets.classes import label_fields
 from urbanbench.datasets.workspaces.model import Reconstruction
 
@@ -34,6 +35,8 @@ def summary(path: Path, model: Reconstruction) -> str:
         lines["extent"] = ", ".join(
             f"{axis} {values.min():.3f} to {values.max():.3f}" for axis, values in zip("xyz", finite.T, strict=True)
         )
+    if report := report_of(path):
+        lines["scale"] = f"metres: {report['scale']}"
     lines["CRS"] = "none stated"
     if cloud.crs:
         authority = cloud.crs.to_authority()

@@ -17,7 +17,7 @@ def test_the_wheel_holds_every_module_and_config_and_runs_anywhere(tmp_path):
     wanted = {
         f"urbanbench/{path.relative_to(source).as_posix()}"
         for path in source.glob("*/**/*")
-        if path.suffix in (".py", ".yaml", ".html", ".css", ".js")
+        if path.suffix in (".py", ".yaml", ".model", ".html", ".css", ".js")
     }
     build = f"from setuptools import build_meta; build_meta.build_wheel({str(tmp_path)!r})"
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)

@@ -2,8 +2,10 @@ name: figure5
 about: one street as SfM, PMVS and CMPMVS clouds; yours by experiment.reference, .sfm, .pmvs and .cmpmvs
 report: urbanbench.leaderboard.reports.figure5.report
 reference: null
-sfm: null
-pmvs: null
+labels: null
+workspace: null # of `reconstruct`, for both its sparse and its dense cloud
+sfm: ${.workspace}
+pmvs: ${.workspace}
 cmpmvs: null
 jobs:
   - dataset=sfm,pmvs,cmpmvs method=rf,lgbm

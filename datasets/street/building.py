@@ -1,6 +1,7 @@
 """One building, as flat panels in its own frame: x along the facade, y up, z towards the street."""
 
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
@@ -32,6 +33,11 @@ class Building:
     panels: list[tuple[float, ...]] = field(default_factory=list)
     boxes: list[tuple[float, ...]] = field(default_factory=list)  # label, lowest corner, highest corner
 
+    FLOORS: ClassVar = (2, 6)  # above the ground floor: the least, and one more than the most
+    SHOP_SHARE: ClassVar = 0.8
+    GROUND_FLOOR_M: ClassVar = (3.4, 4.6)
+    SLAB: ClassVar = BALCONY  # the class of a balcony's floor
+
     def __post_init__(self) -> None:
         uniform = self.random.uniform
         colour, material = WALLS[self.random.integers(len(WALLS))]
@@ -44,7 +50,7 @@ class Building:
         level, storey = self._ground_floor(), uniform(2.7, 3.4)
         sill, head = uniform(0.15, 0.95), uniform(0.3, 0.6)
         balconies = self.random.choice(["none", "single", "running"], p=[0.15, 0.45, 0.4])
-        floors, bands = int(self.random.integers(2, 6)), self.random.random() < 0.6
+        floors, bands = int(self.random.integers(*self.FLOORS)), self.random.random() < 0.6
         for floor in range(floors):
             running = balconies == "running" and floor in (1, floors - 1)
             single = balconies != "none" and not running and (floor == 0 or self.random.random() < 0.6)
@@ -116,13 +122,13 @@ class Building:
 
     def _balcony(self, left: float, right: float, floor: float, depth: float) -> None:
         railing = (BALCONY, self._vary((45, 45, 48), 8), RAILING)
-        self._block((left, floor - 0.15, 0), (right, floor, depth), (BALCONY, *self.wall[1:]))
+        self._block((left, floor - 0.15, 0), (right, floor, depth), (self.SLAB, *self.wall[1:]))
         self._front(left, right, floor, floor + 0.9, depth, railing)
         self._sides((left, floor, 0), (right, floor + 0.9, depth), railing, lid=False)
         self.boxes.append((BALCONY, left, floor - 0.15, 0, right, floor + 0.9, depth))
 
     def _ground_floor(self) -> float:
-        height, shops = self.random.uniform(3.4, 4.6), self.random.random() < 0.8
+        height, shops = self.random.uniform(*self.GROUND_FLOOR_M), self.random.random() < self.SHOP_SHARE
         door, edges = self.random.integers(len(self.centres)), [0, *(self.centres[1:] - self.bay / 2), self.width]
         front: Look = (SHOP, self._paint(), PLAIN)
         for bay, centre in enumerate(self.centres):

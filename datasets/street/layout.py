@@ -56,13 +56,15 @@ class Layout:
             spans = np.linalg.norm(kerb[first : first + 200, :2] - kerb[first, :2], axis=1)
             reached[side] = first + int(np.argmax(spans >= random.uniform(*WIDTHS_M)))
             start, end = kerb[first], kerb[reached[side]]
-            lots.append(_build(number, end, start, random) if side else _build(number, start, end, random))
+            lots.append(lot_between(number, end, start, random) if side else lot_between(number, start, end, random))
         return lots
 
 
-def _build(number: int, left: np.ndarray, right: np.ndarray, random: np.random.Generator) -> Lot:
+def lot_between(
+    number: int, left: np.ndarray, right: np.ndarray, random: np.random.Generator, kind: type[Building] = Building
+) -> Lot:
     span = (right - left) * [1, 1, 0]
-    building = Building(random, float(np.linalg.norm(span)))
+    building = kind(random, float(np.linalg.norm(span)))
     along, up = span / building.width, np.array([0.0, 0.0, 1.0])
     axes = np.stack([along, up, np.cross(along, up)])
     origin = np.array([*left[:2], (left[2] + right[2]) / 2]) + axes[2] * random.normal(0, 0.08)

@@ -51,8 +51,7 @@ def _render(lots: list[Lot], camera: Camera, seed: list[int]) -> tuple[bytes, by
     assert camera.size is not None
     width, height = camera.size
     panels = np.concatenate([lot.panels for lot in lots])
-    in_view = (panels[:, :9] - np.pad(camera.centre, (0, 6))).reshape(-1, 3, 3) @ camera.rotation.T
-    panel_of, depth = _nearest_panels(in_view, camera.lens(), width, height)
+    panel_of, depth = nearest_panels(panels, camera.centre, camera.rotation, camera.lens(), width, height)
     rays = camera.rays(np.indices((height, width))[::-1].reshape(2, -1).T + 0.5) @ camera.rotation
     colours = shade(panels, panel_of, camera.centre + rays * np.minimum(depth, 100)[:, None])
     labels = np.where(panel_of < 0, SKY, panels[panel_of, LABEL]).astype(np.int16)
@@ -66,9 +65,17 @@ def _render(lots: list[Lot], camera: Camera, seed: list[int]) -> tuple[bytes, by
     return photo.getvalue(), label_image.getvalue()
 
 
+def nearest_panels(
+    panels: np.ndarray, centre: np.ndarray, rotation: np.ndarray, lens: np.ndarray, width: int, height: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each pixel, the nearest panel (or -1) and its depth."""
+    in_view = (panels[:, :9] - np.pad(centre, (0, 6))).reshape(-1, 3, 3) @ rotation.T
+    return _nearest_panels(in_view, lens, width, height)
+
+
 @kernel
 def _nearest_panels(panels: np.ndarray, lens: np.ndarray, width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each pixel, the nearest panel (corner and two edges, in the camera's frame) and its depth."""
+    """`panels` are a corner and two edges each, in the camera's frame."""
     panel_of, depth = np.full(width * height, -1, np.int64), np.full(width * height, np.inf)
     for index in range(len(panels)):
         corner, first, second = panels[index, 0], panels[index, 1], panels[index, 2]

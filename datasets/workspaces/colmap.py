@@ -1,5 +1,6 @@
 """COLMAP's sparse models, through pycolmap, and its dense fused.ply."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import reading
 from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.types import Scene
 from urbanbench.datasets.formats.clouds import read_cloud
 from urbanbench.datasets.formats.columns import PointFile
 from urbanbench.datasets.workspaces.model import Reconstruction, with_photos
@@ -17,17 +19,21 @@ LENSES = {"SIMPLE_PINHOLE": 3, "PINHOLE": 4, "SIMPLE_RADIAL": 4, "RADIAL": 5, "O
 UNDISTORT = "undistort the model with COLMAP's image_undistorter first"
 
 
-def read_sparse(path: Path) -> Reconstruction:
-    """`path` is any file of the model."""
+def quiet_pycolmap() -> Any:
     import pycolmap
 
-    folder, model = path.parent, pycolmap.Reconstruction()
+    pycolmap.logging.minloglevel = int(pycolmap.logging.FATAL)  # its exceptions say the same
+    return pycolmap
+
+
+def read_sparse(path: Path) -> Reconstruction:
+    """`path` is any file of the model."""
+    folder, model = path.parent, quiet_pycolmap().Reconstruction()
     for name in ("cameras", "images", "points3D"):
         with reading(part := folder / (name + path.suffix)):
             part.stat()
             if path.suffix == ".bin":
                 _check_whole(name, part.read_bytes())
-    pycolmap.logging.minloglevel = int(pycolmap.logging.FATAL)  # the exception says the same
     (model.read_binary if path.suffix == ".bin" else model.read_text)(str(folder))
     images = [model.images[image_id] for image_id in model.reg_image_ids()]
     point_ids = sorted(model.points3D)
@@ -87,6 +93,40 @@ def _camera(image: Any) -> Camera:
         (lens.width, lens.height),
         (k1, k2, p1, p2),
     )
+
+
+def model_of(cameras: Sequence[Camera], points: Scene | None = None, views: np.ndarray | None = None) -> Any:
+    """pycolmap's model of these cameras, with ids from 1. A point is noted where it projects in its `views`."""
+    pycolmap, places = quiet_pycolmap(), np.empty((0, 3)) if points is None else points.points
+    views, model = np.empty((0, 2), int) if views is None else views, quiet_pycolmap().Reconstruction()
+    tracks = [pycolmap.Track() for _ in places]
+    for key, camera in enumerate(cameras, 1):
+        width, height = camera.size or camera.image.size
+        lens = [*camera.focal, *camera.principal, *_colmap_distortion(camera, width, height)]
+        model.add_camera_with_trivial_rig(
+            pycolmap.Camera(model="OPENCV", width=width, height=height, params=lens, camera_id=key)
+        )
+        rows = np.unique(views[views[:, 1] == key - 1, 0])
+        image = pycolmap.Image(camera.name, np.nan_to_num(camera.project(places[rows])[0]), key, key)
+        model.add_image_with_trivial_frame(
+            image, pycolmap.Rigid3d(np.column_stack([camera.rotation, -camera.rotation @ camera.centre]))
+        )
+        for index, row in enumerate(rows.tolist()):
+            tracks[row].add_element(key, index)
+    colours = np.zeros(places.shape, np.uint8) if points is None or points.colours is None else points.colours
+    for place, track, colour in zip(places, tracks, colours, strict=True):
+        if track.length():
+            model.add_point3D(place, track, colour)
+    return model
+
+
+def _colmap_distortion(camera: Camera, width: int, height: int) -> Sequence[float]:
+    """VisualSfM's lens has no exact form in COLMAP, so two radial terms are fitted to it over the photo."""
+    if not camera.measured_radial:
+        return camera.distortion
+    observed = np.linspace(0, np.hypot(width, height) / 2 / camera.focal[0], 32)
+    ideal = observed * (1 + camera.measured_radial * observed**2)
+    return [*np.linalg.lstsq(np.column_stack([ideal**3, ideal**5]), observed - ideal)[0], 0.0, 0.0]
 
 
 def read_dense(path: Path) -> Reconstruction:

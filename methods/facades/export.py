@@ -53,7 +53,7 @@ class Builder:
                     facades[rows],
                     replace(prediction, probabilities=prediction.probabilities[rows]),
                 )
-            cameras, rows_of = best_cameras(scene, facades), dict(rows_by_facade(facades))
+            cameras, rows_of = best_cameras(scene, facades, models), dict(rows_by_facade(facades))
             textures = parallel_map(
                 lambda model: _jpeg(
                     ortho_image(model, scene, prediction, rows_of[model.number], classes, cameras.get(model.number, []))

@@ -12,14 +12,14 @@ from urbanbench.benchmark.types import Prediction
 from urbanbench.methods.facades import selection
 from urbanbench.methods.facades.components import plausible
 from urbanbench.methods.facades.facade import Facade
-from urbanbench.methods.facades.painting import BEHIND_M, Bands, background, best_bands, paint
+from urbanbench.methods.facades.painting import BEHIND_M, REVEAL_COSINE, Bands, background, best_bands, paint
 from urbanbench.methods.facades.parts import ABSENT, Labels
 from urbanbench.methods.facades.proposals import Support, distinct, half_sizes, mirrored, symmetry_plane
 from urbanbench.methods.facades.sheets import CloudSheet, OrthoSheet, Sheet
 from urbanbench.methods.facades.snapping import snapped
 
 MOST_CANDIDATES = 2500  # of one class on one facade
-HIDING_M = 0.5
+HIDING_M, PROJECTING_M = 0.5, 1.5
 LESSER_DOOR = 0.5  # a further door needs this share of the best one's support
 SNAP_DEPTH_M = 0.3
 DOOR_WIDTHS_M, LEAST_DOOR_HEIGHT_M, DOOR_STEP_M = (1.0, 2.4), 1.6, 2.0
@@ -164,12 +164,15 @@ def _doors(sheet: Sheet, known: Labels) -> np.ndarray:
 def outline(facade: Facade, known: Labels, bands: Bands) -> dict[int, np.ndarray]:
     """A box for the wall, from the ground to the eaves, and one for the roof, from the eaves back to the ridge."""
     up, depth = facade.points[:, 1], facade.points[:, 2]
-    on_wall = (np.abs(depth) < HIDING_M) & (up <= bands.eaves)
+    projecting = (facade.labels == known.wall) & (np.abs(depth) < PROJECTING_M)
+    on_wall = ((np.abs(depth) < HIDING_M) | projecting) & (up <= bands.eaves) & (facade.frontal > REVEAL_COSINE)
     if on_wall.sum() < 2:
         return {}
-    (left, ground), (right, top) = np.quantile(facade.points[on_wall, :2], [0.002, 0.998], axis=0)
+    ground, middle, top = np.quantile(up[on_wall], [0.002, 0.3, 0.998])
+    # Above the cars and hedges that stand in line with it.
+    left, right = np.quantile(facade.points[on_wall & (up >= middle), 0], [0.002, 0.998])
     boxes, roof = {known.wall: np.array([[left, ground, 0, right, top, 0]])}, (facade.labels == known.roof) & (up > top)
-    if roof.any() and (ridge := min(bands.ridge, up[roof].max())) > top + 0.3:
+    if roof.any() and (ridge := min(bands.ridge, np.quantile(up[roof], 0.98))) > top + 0.3:
         boxes[known.roof] = np.array([[left, top, min(np.quantile(depth[roof], 0.15), 0), right, ridge, 0]])
     return boxes
 

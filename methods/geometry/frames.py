@@ -12,7 +12,17 @@ from urbanbench.benchmark.upright import axes_with_up, transform, unit
 from urbanbench.methods.geometry.cloud import Cloud
 from urbanbench.methods.geometry.shape import patches_of, shapes_around
 from urbanbench.methods.geometry.voxels import Groups, group_rows
-from urbanbench.methods.geometry.walls import HALF_LENGTH_M, PATCH_M, Wall, find_walls, fitted_to_points, wall_axes
+from urbanbench.methods.geometry.walls import (
+    HALF_LENGTH_M,
+    MOST_KNOWN_LEAN,
+    MOST_LEAN,
+    PATCH_M,
+    Wall,
+    facings_of,
+    find_walls,
+    fitted_to_points,
+    wall_axes,
+)
 
 MARGIN_M = 4.0  # of context, borrowed from the neighbouring frames
 DRIFT_M = 25.0  # walls this close vote on each other's vertical
@@ -38,14 +48,14 @@ class Frame:
 def facade_frames(cloud: Cloud) -> list[Frame]:
     patches = patches_of(cloud.points, PATCH_M)
     normals = shapes_around(patches, patches.grid.neighbours()).normals
-    members = group_rows(patches.grid.voxel_of, len(normals))
+    members, facings = group_rows(patches.grid.voxel_of, len(normals)), facings_of(patches)
 
     # The second pass starts from the measured vertical, so that a wrong hint leaves no trace in the walls.
     up = np.array([0.0, 0.0, 1.0])
-    for _ in range(2):
+    for most_lean in (MOST_LEAN, MOST_KNOWN_LEAN):
         walls = [
             fitted_to_points(wall, cloud.points[_sample(members, wall)], up)
-            for wall in find_walls(patches.centres, normals, up)
+            for wall in find_walls(patches.centres, normals, facings, up, most_lean)
         ]
         votes = _vertical_votes(cloud, members, walls, up)
         up = unit(votes.sum(axis=0))

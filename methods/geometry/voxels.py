@@ -65,6 +65,18 @@ def tiles_of(points: np.ndarray, margin: float, side: int) -> Iterator[tuple[np.
 
 
 @kernel
+def means(group_of: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """The mean row of each group, in 32 bits."""
+    result, sizes = np.zeros((count, values.shape[1]), np.float32), np.zeros((count, 1), np.float32)
+    for i, group in enumerate(group_of):
+        sizes[group, 0] += 1
+        for channel in range(values.shape[1]):
+            result[group, channel] += values[i, channel]
+    result /= sizes
+    return result
+
+
+@kernel
 def _slot(x: int, y: int, z: int, voxels: np.ndarray, table: np.ndarray) -> int:
     """Where this voxel is in the table, or where it would go."""
     mask = len(table) - 1

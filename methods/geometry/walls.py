@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from urbanbench.benchmark.upright import axes_with_up, unit
-from urbanbench.methods.geometry.shape import patches_of, shapes_around
+from urbanbench.methods.geometry.shape import Patches, patches_of, shapes_around
 from urbanbench.methods.geometry.voxels import voxelise
 
 PATCH_M = 0.75
@@ -16,8 +16,9 @@ CLAIM_M = 3.0  # balconies and mansards this close to a wall start no wall of th
 GAP_M = 2.5
 LEAST_SIDE_M = 2.5
 LEAST_PATCHES = 25
-MOST_LEAN = np.sin(np.radians(30))
-PARALLEL = np.cos(np.radians(35))
+MOST_LEAN, MOST_KNOWN_LEAN = np.sin(np.radians([30, 18]))  # against the stated vertical, and the measured one
+PARALLEL, ACROSS, AGREEING = np.cos(np.radians([35, 55, 7]))
+LEAST_AGREEING, LEAST_PATCH_POINTS = 0.2, 12
 FOOT_M = 6.0  # a wall starts this close to the lowest point near it; a chimney does not
 
 
@@ -27,13 +28,22 @@ class Wall(NamedTuple):
     patches: np.ndarray  # those that lie in the plane
 
 
-def find_walls(centres: np.ndarray, normals: np.ndarray, up: np.ndarray) -> list[Wall]:
+def facings_of(patches: Patches) -> np.ndarray:
+    """The normal of each patch alone, which steps and corners do not blur; zero where it has too few points."""
+    own = shapes_around(patches, np.arange(len(patches.counts), dtype=np.int32)[:, None])
+    return own.normals * (patches.counts >= LEAST_PATCH_POINTS)[:, None]
+
+
+def find_walls(
+    centres: np.ndarray, normals: np.ndarray, facings: np.ndarray, up: np.ndarray, most_lean: float
+) -> list[Wall]:
     """Grow walls from the tallest stacks of upright patches. With none, the whole scene counts as one wall."""
     level = centres @ axes_with_up(up).T
     plan = KDTree(level[:, :2])
-    free = np.abs(normals @ up) < MOST_LEAN
+    free = np.abs(normals @ up) < most_lean
     column = voxelise(level * [1.0, 1.0, 0.0], 2 * PATCH_M).voxel_of
     stack = np.bincount(column, free)[column]
+    joinable = free.copy()  # a patch that may start no wall may still join one, around a corner
     untried = free & (stack * PATCH_M >= 2 * LEAST_SIDE_M)
     walls = []
     for seed in np.flatnonzero(untried)[np.argsort(-stack[untried], kind="stable")]:
@@ -43,19 +53,26 @@ def find_walls(centres: np.ndarray, normals: np.ndarray, up: np.ndarray) -> list
         distance = np.hypot(*(level[near, :2] - level[seed, :2]).T)
         untried[near[distance < 2 * PATCH_M]] = False
         start = near[free[near] & (distance < 2 * PATCH_M)]
-        wall = _grow(centres, normals, up, start, near[free[near]])
+        wall = _grow(centres, normals, facings, up, start, near[joinable[near]])
         if wall is None or level[wall.patches, 2].min() > level[near[distance < 8], 2].min() + FOOT_M:
             continue
         walls.append(wall)
         along = unit(np.cross(up, wall.normal))
         span, offsets = (centres[wall.patches] - wall.origin) @ along, centres[near] - wall.origin
         beside = (offsets @ along > span.min() - PATCH_M) & (offsets @ along < span.max() + PATCH_M)
-        free[near[beside & (np.abs(offsets @ wall.normal) < CLAIM_M)]] = False
+        claimed = near[beside & (np.abs(offsets @ wall.normal) < CLAIM_M)]
+        free[claimed] = False
+        joinable[claimed[np.abs(normals[claimed] @ wall.normal) > ACROSS]] = joinable[wall.patches] = False
     return walls or [_whole_scene(centres, up)]
 
 
 def _grow(
-    centres: np.ndarray, normals: np.ndarray, up: np.ndarray, start: np.ndarray, candidates: np.ndarray
+    centres: np.ndarray,
+    normals: np.ndarray,
+    facings: np.ndarray,
+    up: np.ndarray,
+    start: np.ndarray,
+    candidates: np.ndarray,
 ) -> Wall | None:
     normal = np.linalg.eigh(normals[start].T @ normals[start])[1][:, 2].astype(float)
     seed = origin = np.median(centres[start], axis=0)
@@ -72,8 +89,23 @@ def _grow(
         origin = places[inside].mean(axis=0)
         offsets = places[inside] - origin
         normal = np.linalg.eigh(offsets.T @ offsets)[1][:, 0]
+        # That fit runs aslant through a wall with steps in it, where the patches themselves do not.
+        if (common := _commonest(facings[candidates[inside]], up)) is not None:
+            normal, origin = common, origin + common * np.median(offsets @ common)
     large = len(inside) >= LEAST_PATCHES and min(np.ptp(along[inside]), np.ptp(offsets @ up)) >= LEAST_SIDE_M
     return Wall(origin, normal, candidates[inside]) if large and abs(normal @ up) < MOST_LEAN else None
+
+
+def _commonest(facings: np.ndarray, up: np.ndarray) -> np.ndarray | None:
+    tried = facings[:: len(facings) // 40 + 1]
+    agreeing = np.abs(tried @ facings.T) > AGREEING
+    best = np.argmax(agreeing.sum(axis=1) * (np.abs(tried @ up) < MOST_LEAN))
+    if agreeing[best].sum() < max(LEAST_AGREEING * len(facings), 5):
+        return None
+    for _ in range(2):
+        alike = facings[np.abs(facings @ tried[best]) > AGREEING].astype(float)
+        tried, best = np.linalg.eigh(alike.T @ alike)[1].T, np.intp(2)
+    return tried[best]
 
 
 def _whole_scene(centres: np.ndarray, up: np.ndarray) -> Wall:
@@ -92,10 +124,22 @@ def fitted_to_points(wall: Wall, points: np.ndarray, up: np.ndarray) -> Wall:
     """The plane of the bare wall: a plain fit leans with the mansard above and the shop fronts below."""
     axes = wall_axes(wall.normal, up)
     along, height, depth = axes @ (points[:: len(points) // 3000 + 1] - wall.origin).T
-    design, plane = np.stack([along, height, np.ones_like(depth)]), np.zeros(3)
-    for tolerance in (0.4, 0.3, 0.2, 0.15, 0.1, 0.1, 0.1, 0.1):
-        weighted = design / (1 + ((depth - plane @ design) / tolerance) ** 2) ** 2
-        plane = np.linalg.solve(weighted @ design.T + 0.1 * np.eye(3), weighted @ depth)
+    design = np.stack([along, height, np.ones_like(depth)])
+
+    def support(plane: np.ndarray, tolerance: float = 0.1) -> np.ndarray:
+        return 1 / (1 + ((depth - plane @ design) / tolerance) ** 2) ** 2
+
+    def refined(plane: np.ndarray, tolerances: tuple[float, ...]) -> np.ndarray:
+        for tolerance in tolerances:
+            weighted = design * support(plane, tolerance)
+            plane = np.linalg.solve(weighted @ design.T + 0.1 * np.eye(3), weighted @ depth)
+        return plane
+
+    # A wide tolerance finds the wall from a poor start, but strays where the wall has steps.
+    counts, edges = np.histogram(depth, 30, (-1.5, 1.5))
+    fullest = np.array([0, 0, edges[counts.argmax() :][:2].mean()])
+    wide, narrow = refined(np.zeros(3), (0.4, 0.3, 0.2, 0.15, 0.1, 0.1, 0.1, 0.1)), refined(fullest, (0.1, 0.1, 0.1))
+    plane = max(wide, narrow, key=lambda plane: support(plane).sum())
     return Wall(wall.origin + plane[2] * wall.normal, unit(wall.normal - plane[:2] @ axes[:2]), wall.patches)
 
 

@@ -12,11 +12,13 @@ from pydantic import Field
 from scipy import ndimage
 
 from urbanbench.benchmark.cameras import Camera
+from urbanbench.benchmark.errors import Unsuited
+from urbanbench.benchmark.images import read_labels
 from urbanbench.benchmark.method import Method, finite_rows
 from urbanbench.benchmark.neighbours import nearest
 from urbanbench.benchmark.threads import kernel
 from urbanbench.benchmark.timing import stage, streamed
-from urbanbench.benchmark.types import VOID, Example, Prediction, Scene
+from urbanbench.benchmark.types import VOID, Example, Prediction, Scene, Truth
 from urbanbench.methods.images.sight import Sight, Sighting, Visibility, covering
 
 LABEL_PIXELS = 600  # along the longer side of a back-projected image
@@ -169,3 +171,25 @@ def _add_view(image: np.ndarray, rows: np.ndarray, places: np.ndarray, vote: boo
         else:
             for label in range(len(pixel)):
                 sums[row, label] += pixel[label]
+
+
+class _Known(Method):
+    outputs = ("images",)
+
+    def __init__(self, truth: Truth) -> None:
+        self.truth = truth
+
+    def fit(self, examples: Sequence[Example], seed: int) -> None:
+        """It has nothing to learn."""
+
+    def predict(self, scene: Scene) -> Prediction:
+        raise Unsuited("label images label no points")
+
+    def predict_photos(self, scene: Scene) -> Iterator[np.ndarray]:
+        return streamed(lambda camera: read_labels(self.truth.images[camera.name], self.truth.classes), scene.cameras)
+
+
+def labels_from_photos(example: Example) -> np.ndarray:
+    """Each point's commonest label in the label images that see it; void where none has one."""
+    (projection := Projection(_Known(example.truth), "vote", fill=False)).fit([example], 0)
+    return projection.predict(example.seen_by(example.labelled_cameras).scene).labels

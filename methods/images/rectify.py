@@ -39,11 +39,11 @@ class Rectified:
             return values
         assert self.virtual.size is not None and self.camera.size is not None
         if values.shape[1::-1] == self.virtual.size:
-            return sample(values, _pixel_map(self.camera, self.virtual))
+            return sample(values, pixel_map(self.camera, self.virtual))
         # Coarser values give a coarser photo.
         size = np.maximum(np.rint(np.multiply(self.camera.size, 1.5 * len(values) / self.virtual.size[1])), 1)
         camera, virtual = self.camera.resized(*size.astype(int).tolist()), self.virtual.resized(*values.shape[1::-1])
-        return sample(values, _pixel_map(camera, virtual))
+        return sample(values, pixel_map(camera, virtual))
 
 
 def rectify(camera: Camera, up: np.ndarray, height: int) -> Rectified:
@@ -61,7 +61,7 @@ def rectify(camera: Camera, up: np.ndarray, height: int) -> Rectified:
     focal = height / max(span[1], span[0] / 4)
     size = (max(int(focal * span[0]), 8), max(round(focal * span[1]), 8))
     virtual = Camera("", turn @ camera.rotation, np.zeros(3), (focal, focal), (-focal * low[0], -focal * low[1]), size)
-    sources = _pixel_map(virtual, camera)
+    sources = pixel_map(virtual, camera)
     x, y = sources[..., 0], sources[..., 1]
     inside = (x >= 0) & (y >= 0) & (x <= photo.shape[1]) & (y <= photo.shape[0])
     inside[size[1] // 2, size[0] // 2] = True  # a photo of the sky or the ground still has one region
@@ -93,12 +93,12 @@ def facade_axes(photo: np.ndarray, camera: Camera, up: np.ndarray) -> np.ndarray
     return np.stack([right, -up, np.cross(up, right)])
 
 
-def _pixel_map(camera: Camera, other: Camera, step: int = 4) -> np.ndarray:
+def pixel_map(camera: Camera, other: Camera, step: int = 4) -> np.ndarray:
     """For each pixel of `camera`, its place in `other`, which stands at the same spot; interpolated from a grid."""
     assert camera.size is not None
     width, height = camera.size
     nodes = np.indices((height // step + 2, width // step + 2))[::-1].transpose(1, 2, 0) * step + 0.5
-    places = other.project(camera.rays(nodes.reshape(-1, 2)) @ camera.rotation)[0]
+    places = other.project(camera.rays(nodes.reshape(-1, 2)) @ camera.rotation + other.centre)[0]
     coarse = np.clip(np.nan_to_num(places, nan=-1e4), -1e4, 1e4).astype(np.float32).reshape(nodes.shape)
     return sample(coarse, _node_places(width, height, step))
 

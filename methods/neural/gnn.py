@@ -19,8 +19,8 @@ from urbanbench.methods.features.colour import shade_free
 from urbanbench.methods.features.context import Context
 from urbanbench.methods.features.overhead_context import overhead_context
 from urbanbench.methods.geometry.cloud import Cloud
-from urbanbench.methods.geometry.voxels import Groups, group_rows, tiles_of, voxelise
-from urbanbench.methods.neural.graphs import GraphUNet, means, pyramid
+from urbanbench.methods.geometry.voxels import Groups, group_rows, means, tiles_of, voxelise
+from urbanbench.methods.neural.graphs import GraphUNet, pyramid
 from urbanbench.methods.neural.runtime import Runtime, probabilities_of
 from urbanbench.methods.neural.scaling import MOST_DEVIATIONS, Scaling
 from urbanbench.methods.neural.training import Anchors, Batch, Count, Training

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from urbanbench.benchmark.threads import kernel
-from urbanbench.methods.geometry.voxels import Grid, voxelise
+from urbanbench.methods.geometry.voxels import Grid, means, voxelise
 from urbanbench.methods.neural.unet import PointHead
 
 with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -41,17 +41,6 @@ def pyramid(voxels: np.ndarray, centres: np.ndarray, depth: int) -> list[Level]:
         levels.append(Level(edges, 1 / np.maximum(degrees, 1, dtype=np.float32)[:, None], parents.astype(np.int64)))
         centres = means(parents, centres, len(voxels))
     return levels
-
-
-@kernel
-def means(group_of: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
-    result, sizes = np.zeros((count, values.shape[1]), np.float32), np.zeros((count, 1), np.float32)
-    for i, group in enumerate(group_of):
-        sizes[group, 0] += 1
-        for channel in range(values.shape[1]):
-            result[group, channel] += values[i, channel]
-    result /= sizes
-    return result
 
 
 @kernel

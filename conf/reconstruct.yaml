@@ -1,0 +1,30 @@
+images: null # a folder of photos
+output: null
+poses: null # a COLMAP, VisualSfM, Bundler or PMVS model of those photos, if you have one
+metres_per_unit: null # of those poses
+length: # a known distance between two pixels of one photo
+  _target_: urbanbench.methods.stereo.placing.Length
+  photo: null
+  ends: null # [[x,y],[x,y]]
+  metres: null
+storey: 3.2 # metres; the scale is estimated from it if nothing else gives one
+threads: null
+device: auto # COLMAP's stereo if pycolmap has CUDA; or cpu, or cuda
+posing:
+  _target_: urbanbench.datasets.workspaces.posing.Posing
+  longest: 1600 # pixels that photos are shrunk to
+  features: 4000 # a photo
+  all_pairs: null # match every pair; by default, for up to 50 photos without poses
+stereo:
+  _target_: urbanbench.methods.stereo.dense.Stereo
+  longest: 1600
+  sources: 4 # photos that each is matched with
+  confirmations: 2 # other depth maps that must agree
+  thinning: 3.5 # pixels between the cloud's points
+placing:
+  _target_: urbanbench.methods.stereo.placing.Placing
+  length: ${length}
+  metres_per_unit: ${metres_per_unit}
+  storey: ${storey}
+workspace:
+  _target_: urbanbench.datasets.workspaces.writing.Workspace

@@ -1,0 +1,1 @@
+"""From photos with known poses to a dense, upright cloud."""
