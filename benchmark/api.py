@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from urbanbench.benchmark import applying, reconstructing
+from urbanbench.benchmark import applying, predicting, reconstructing
 from urbanbench.benchmark.building import build
 from urbanbench.benchmark.config import UNMEASURED, Composer, Config
 from urbanbench.benchmark.errors import unknown
@@ -47,7 +47,7 @@ def train(dataset: Any = "street", method: Any = "lgbm", model: Path | str | Non
 
 def predict(model: Model | Path | str | None, input: Path | str, output: Path | str, **settings: Any) -> dict[str, int]:
     """As `urbanbench predict`. Returns the number of points in each class."""
-    return applying.predict(_config("predict", settings | {"model": model, "input": input, "output": output}))
+    return predicting.predict(_config("predict", settings | {"model": model, "input": input, "output": output}))
 
 
 def reconstruct(images: Path | str, output: Path | str, **settings: Any) -> dict[str, Any]:

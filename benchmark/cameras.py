@@ -9,6 +9,8 @@ from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.photos import Photo
 from urbanbench.benchmark.threads import kernel
 
+GPS_DEVIATION_M = 3.0  # of a camera's own receiver
+
 
 @dataclass(frozen=True, eq=False)
 class Camera:

@@ -59,6 +59,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
         note(f"error: {cause}")
         return 1
+    except MemoryError:
+        note("error: out of memory" + ". Smaller tile_points= and margin_points= need less." * (options.command == "predict"))
+        return 1
     except KeyboardInterrupt:
-        note("interrupted" + "; the same command resumes" * (options.command in ("run", "search", "reconstruct")))
+        note(
+            "interrupted"
+            + "; the same command resumes" * (options.command in ("run", "search", "reconstruct", "predict"))
+        )
         return 130

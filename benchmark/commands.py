@@ -70,8 +70,8 @@ def list_command(options: Namespace, arguments: list[str]) -> None:
 
 
 def info_command(options: Namespace, arguments: list[str]) -> None:
-    from urbanbench.benchmark.applying import open_input
     from urbanbench.benchmark.models import describe_model, format_of
+    from urbanbench.benchmark.predicting import open_input
 
     paths = [item for item in arguments if "=" not in item or Path(item).exists()]
     if not paths:
@@ -94,7 +94,7 @@ def train_command(options: Namespace, arguments: list[str]) -> None:
 
 
 def predict_command(options: Namespace, arguments: list[str]) -> None:
-    from urbanbench.benchmark.applying import predict
+    from urbanbench.benchmark.predicting import predict
 
     config = _config(options, arguments)
     with waiting("labelling"):

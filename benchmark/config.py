@@ -48,6 +48,7 @@ TEXT_KEYS = {
     "source",
     "cameras",
     "crs",
+    "ray",
     "images",
     "poses",
     "photo",

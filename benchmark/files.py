@@ -48,6 +48,15 @@ def atomically(target: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def stage_folder(work: Path, name: str, key: str) -> Path:
+    """For work that can be resumed. What the stage made from other inputs, and so under another key, is removed."""
+    folder = work / f"{name}-{key}"
+    for stale in set(work.glob(f"{name}-*")) - {folder}:
+        shutil.rmtree(stale)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 def write_text(path: Path, text: str) -> Path:
     with atomically(path) as partial:
         partial.write_text(text, "utf-8", newline="")

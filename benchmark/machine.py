@@ -12,9 +12,11 @@ from typing import Any
 import psutil
 
 from urbanbench.benchmark.devices import current_device
+from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.threads import available_cores, thread_count
 
 LIBRARIES = ("urbanbench", "numpy", "scipy", "numba", "scikit-learn", "lightgbm", "bkgco", "torch", "transformers")
+SMALL_BYTES = 10**8
 
 
 @cache
@@ -39,6 +41,29 @@ def hardware() -> dict[str, Any]:
         "memory_gb": round(psutil.virtual_memory().total / 2**30),
         "system": platform.system(),
     } | ({"gpu": gpu} if (gpu := current_device().gpu) else {})
+
+
+def usable_memory() -> int:
+    """Bytes: the machine's memory, or less in a container or under `ulimit -v`."""
+    limits = [psutil.virtual_memory().total]
+    if sys.platform == "linux":
+        with suppress(OSError):
+            group = Path("/proc/self/cgroup").read_text().rpartition("::")[2].strip()
+            for folder in (own := Path("/sys/fs/cgroup" + group), *own.parents):
+                for file in (folder / "memory.max", folder / "memory/memory.limit_in_bytes"):
+                    limits += [int(text)] if file.is_file() and (text := file.read_text().strip()).isdecimal() else []
+        process = psutil.Process()
+        if (addresses := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            limits.append(max(addresses - process.memory_info().vms, 0))
+    return min(limits)
+
+
+def check_memory(needed: int, doing: str) -> None:
+    if needed > SMALL_BYTES and needed > (usable := usable_memory()):
+        raise UserError(
+            f"{doing} needs about {needed / 1e9:.1f} GB of memory, and there are {usable / 1e9:.1f}. "
+            "LAS, LAZ and binary PLY of any size can be trained on, and labelled into their own format."
+        )
 
 
 def reset_peak_memory() -> None:

@@ -16,6 +16,8 @@ from urbanbench.benchmark.timing import streamed
 from urbanbench.benchmark.types import Example, Prediction, Scene
 from urbanbench.benchmark.upright import Upright
 
+REACH_M = 40.0
+
 
 class Part:
     """A stage of a method. Its attributes are its settings and what it has learnt, and are saved with the model."""
@@ -25,6 +27,10 @@ class Part:
     def needs(self) -> set[str]:
         """What a scene must hold (see `Scene.contents`): by default, whatever the inner parts need."""
         return {name for part in self.parts() for name in part.needs()}
+
+    def tile_margin(self) -> float:
+        """The metres around a point that bear on its label. A tile of a large cloud gets this margin."""
+        return max((part.tile_margin() for part in self.parts()), default=REACH_M)
 
     def shorten(self) -> None:
         """Cut `fit` to next to nothing. It is called on a copy, for the warm-up."""
@@ -48,6 +54,10 @@ class Method(Part, ABC):
 
     @abstractmethod
     def predict(self, scene: Scene) -> Prediction: ...
+
+    def predict_within(self, scene: Scene, wanted: np.ndarray) -> Prediction:
+        """Only the points in the mask need be right. The others are there as their surroundings."""
+        return self.predict(scene)
 
     def predict_photos(self, scene: Scene) -> Iterator[np.ndarray]:
         """For each of `scene.photographed`, labels (h, w) or probabilities (h, w, classes), at any resolution."""

@@ -11,9 +11,9 @@ from tqdm import tqdm
 Item = TypeVar("Item")
 
 
-def _pace() -> dict[str, float]:
-    # A log file gets a line now and then; a terminal is redrawn.
-    return {"delay": 3, "mininterval": 0.5} if sys.stderr.isatty() else {"delay": 30, "mininterval": 30}
+def _pace() -> dict[str, Any]:
+    # A log file gets a line now and then; a terminal is redrawn. Only there can bars stand under each other.
+    return {"delay": 3, "mininterval": 0.5} if sys.stderr.isatty() else {"delay": 30, "mininterval": 30, "position": 0}
 
 
 def counting(items: Iterable[Item], doing: str, unit: str, total: int | None = None) -> Iterable[Item]:
@@ -21,9 +21,9 @@ def counting(items: Iterable[Item], doing: str, unit: str, total: int | None = N
 
 
 @contextmanager
-def tally(doing: str, unit: str, total: int) -> Iterator[Callable[[], Any]]:
-    """One bar for several threads, each of which calls this after a unit of work."""
-    with tqdm(desc=doing, total=total, leave=False, unit=unit, **_pace()) as bar:
+def tally(doing: str, unit: str, total: int) -> Iterator[Callable[..., Any]]:
+    """One bar for several threads, each of which calls this after a unit of work, or with a number of them."""
+    with tqdm(desc=doing, total=total or None, leave=False, unit=unit, unit_scale=total > 9999, **_pace()) as bar:
         yield bar.update
 
 

@@ -9,8 +9,8 @@ from unittest.mock import patch
 
 
 @contextmanager
-def ray_cluster(options: dict[str, Any]) -> Iterator[None]:
-    """`options` are those of `ray.init`. Ray reads its environment when it is imported, so that comes later."""
+def ray_cluster(options: dict[str, Any]) -> Iterator[Any]:
+    """Gives the module, which must be imported after its environment is set. `options` are those of `ray.init`."""
     options = {"log_to_driver": False, "logging_level": "ERROR", **options}
     options["address"] = options.get("address") or os.environ.get("RAY_ADDRESS") or "local"
     environment = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
@@ -30,6 +30,6 @@ def ray_cluster(options: dict[str, Any]) -> Iterator[None]:
                 silenced.enter_context(patch("ray._private.accelerators.tpu._get_tpu_metadata", return_value=None))
             ray.init(**options)
         try:
-            yield
+            yield ray
         finally:
             ray.shutdown()

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from urbanbench.benchmark.building import Threads, build, settings_from
 from urbanbench.benchmark.devices import DeviceName
 from urbanbench.benchmark.digests import digest
 from urbanbench.benchmark.errors import UserError, note
-from urbanbench.benchmark.files import locked, write_text
+from urbanbench.benchmark.files import locked, stage_folder, write_text
 from urbanbench.benchmark.photos import SUFFIXES, Photo
 from urbanbench.benchmark.threads import using_threads
 
@@ -138,10 +137,7 @@ def _check_output(output: Path, inputs: list[Path]) -> None:
 @contextmanager
 def _stage(output: Path, name: str, key: str, seconds: dict[str, float]) -> Iterator[Path]:
     """A stage's folder, which stays as long as its inputs do. A finished stage is charged the time that it took."""
-    folder = output / WORK / f"{name}-{key}"
-    for stale in set(folder.parent.glob(f"{name}-*")) - {folder}:
-        shutil.rmtree(stale)
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = stage_folder(output / WORK, name, key)
     done, start = folder / "seconds", time.perf_counter()
     note(f"{name} model" + ": done before" * done.exists())
     yield folder

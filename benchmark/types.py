@@ -218,3 +218,15 @@ class Prediction:
     def labels(self) -> np.ndarray:
         best = self.probabilities.argmax(axis=1)
         return np.where(self.probabilities[np.arange(len(best)), best] > 0, best, VOID).astype(np.int16)
+
+
+class Labels(NamedTuple):
+    """What a labelled file holds of a prediction."""
+
+    labels: np.ndarray
+    confidence: np.ndarray
+
+    @classmethod
+    def of(cls, prediction: Prediction) -> "Labels":
+        labels = prediction.labels
+        return cls(labels, prediction.probabilities[np.arange(len(labels)), labels].astype(np.float32))

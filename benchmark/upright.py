@@ -9,6 +9,9 @@ from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.threads import in_blocks, kernel
 from urbanbench.benchmark.types import Scene
 
+LATTICE_M = 120.0  # a multiple of every cell size
+OFF_GRID_M = 0.000371  # so that rounded coordinates do not lie on the borders of cells
+
 
 class Upright(NamedTuple):
     origin: np.ndarray
@@ -21,6 +24,11 @@ class Upright(NamedTuple):
         sample = scene.points[:: len(scene) // 1000 + 1]
         origin = np.median(sample, axis=0) if len(sample) else np.zeros(3)
         return cls(origin, axes_with_up(np.array(scene.up, float)), scene.metres_per_unit)
+
+    def on_lattice(self) -> "Upright":
+        """With an origin from which all our grids fall the same way, for any part of a cloud as for the whole."""
+        corner = np.round(self.rotation @ self.origin * self.scale / LATTICE_M) * LATTICE_M + OFF_GRID_M
+        return self._replace(origin=corner @ self.rotation / self.scale)
 
     def points(self, points: np.ndarray) -> np.ndarray:
         return transform(points, self.origin, self.rotation * self.scale)

@@ -7,7 +7,7 @@ defaults:
   - rules@default_rules: 3dwr # for a building model, where there are no others
 
 model: urbanbench.model # or street, the ready model for facades
-input: null
+input: null # a cloud or a workspace; or a folder or glob of clouds, with a folder as the output
 output: null # a cloud (.las, .laz, .ply) or a building model (.glb, .city.json, .csv); a surface (.glb, .ply)
 overwrite: false # true replaces a file that is not an earlier prediction, too
 up: z
@@ -18,6 +18,9 @@ cameras: null # a reconstruction in the input's coordinates, for its photos
 tags: {} # map files by kind: osm, or polygons of building, ground, road, vegetation or water
 method: null
 trust: [] # outside classes that the model may use
+tile_points: null # larger clouds are labelled in tiles of this size; 3 million, or fewer if memory is short
+margin_points: null # the most in a tile's margin, whose outer part is thinned to fit; likewise
+ray: null # "local", or the address of a cluster, spreads the tiles over Ray
 threads: null
 device: auto
 builder:

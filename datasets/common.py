@@ -1,10 +1,14 @@
 """What the loaders share."""
 
+import glob
 import os
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.types import Classes
+from urbanbench.datasets.formats.clouds import is_cloud
 
 FACADE_CLASSES = Classes(
     names=("window", "wall", "balcony", "door", "roof", "sky", "shop"),
@@ -22,3 +26,22 @@ def data_folder(root: str | Path | None, name: str, how_to_get: str) -> Path:
             f"{folder}: no such folder. {how_to_get} Then set dataset.root, or put it in $URBANBENCH_DATA/{name}."
         )
     return folder
+
+
+def matching(root: Path, patterns: str | Path | Sequence[str | Path]) -> list[Path]:
+    """The files of each glob or folder, once each. A part of a pattern that exists as typed is taken as typed."""
+    found: dict[Path, Path] = {}
+    for pattern in [patterns] if isinstance(patterns, str | Path) else patterns:
+        whole = root / Path(pattern).expanduser()
+        start = next(path for path in (whole, *whole.parents) if path.exists())
+        rest = str(whole.relative_to(start))
+        literal = re.sub(r"[\[\]]", lambda bracket: glob.escape(bracket[0]), rest)
+        if start == whole:
+            paths = list(filter(is_cloud, start.glob("[!.]*"))) if start.is_dir() else [start]
+        else:
+            paths = list(start.glob(literal)) or list(start.glob(rest))
+        paths = sorted(path for path in paths if path.is_file() and (start == whole or not path.name.startswith(".")))
+        if not (paths := list(filter(is_cloud, paths)) or paths):
+            raise UserError(f"{whole}: no file matches")
+        found |= {path.resolve(): path for path in paths}
+    return list(found.values())

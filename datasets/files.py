@@ -1,25 +1,31 @@
 """A dataset of the user's own labelled files."""
 
-import glob
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
 
 from urbanbench.benchmark.digests import digest
 from urbanbench.benchmark.errors import UserError, note, reading
+from urbanbench.benchmark.machine import check_memory
 from urbanbench.benchmark.progress import counting
 from urbanbench.benchmark.splits import spatial_fold
 from urbanbench.benchmark.types import VOID, Example, Origin, Split, Truth
-from urbanbench.datasets.classes import ClassTable, Code, distinct_codes, find_label_field
-from urbanbench.datasets.common import data_folder
-from urbanbench.datasets.formats.clouds import is_cloud
-from urbanbench.datasets.formats.columns import COLOURS, COORDINATES, NORMALS, standard_names
-from urbanbench.datasets.inputs import Reading
+from urbanbench.datasets.classes import LABEL_FIELDS, ClassTable, Code, distinct_codes, find_label_field, label_fields
+from urbanbench.datasets.common import data_folder, matching
+from urbanbench.datasets.formats.clouds import estimated_points
+from urbanbench.datasets.formats.columns import COLOURS, COORDINATES, NORMALS, PointFile, standard_names
+from urbanbench.datasets.reading import Reading
+from urbanbench.datasets.streams import Stream
+from urbanbench.datasets.windows import sampled
 from urbanbench.datasets.workspaces.finding import read_any
 
 SENSOR_FIELDS = ("intensity", "return_number", "number_of_returns")
+HELD_BYTES = 150  # of memory, for each point of a dataset, at the least
 
 
 @dataclass(kw_only=True)
@@ -35,7 +41,9 @@ class Labelled(Reading):
 
     def examples(self, paths: Sequence[Path]) -> list[Example | None]:
         """None stands for a file with no points."""
-        fields, label_names = standard_names(self.fields), set()
+        size = sum(map(estimated_points, paths))
+        check_memory(size * HELD_BYTES, f"{paths[0]}{' and the others' * (len(paths) > 1)}: holding {size:,} points")
+        fields, label_names = standard_names(self.fields), set[str]()
         loaded: list[Any] = []
         for path in counting(paths, "reading", "file"):
             model = read_any(path, columns=self.columns)
@@ -45,15 +53,8 @@ class Labelled(Reading):
                 continue
             scene = self.scene_of(path, model, fields)
             with reading(path):
-                label_names.add(name := find_label_field(model.cloud, self.label))
-                if name in (*fields, *COORDINATES, *COLOURS, *NORMALS):
-                    raise ValueError(f"{name} cannot be both the label and an input")
-                loaded.append((scene, *distinct_codes(model.cloud.named[name], name)))
-        if self.classes is None:
-            codes = {code for entry in loaded if entry for code in entry[1]}
-            table = ClassTable.found(codes, min(label_names, default="label"), self.ignore)
-        else:
-            table = ClassTable.stated(self.classes, self.ignore or ())
+                loaded.append((scene, *self._codes(model.cloud, label_names)))
+        table = self._table({code for entry in loaded if entry for code in entry[1]}, label_names)
         examples = []
         for path, entry in zip(paths, loaded, strict=True):
             with reading(path):
@@ -62,6 +63,22 @@ class Labelled(Reading):
                     entry and Example(entry[0], Truth(table.classes, table.labels(*entry[1:]), origin=origin))
                 )
         return examples
+
+    def _codes(self, cloud: PointFile, names: set[str], is_piece: bool = False) -> tuple[list[Code | None], np.ndarray]:
+        """As `distinct_codes`. The label field's name is added to `names`."""
+        # A stretch of a large file may well have no labels.
+        blank = [name for name in (*names, *LABEL_FIELDS) if name in cloud.named]
+        if is_piece and blank and self.label is None and not label_fields(cloud):
+            return distinct_codes(cloud.named[blank[0]], blank[0])
+        names.add(name := find_label_field(cloud, self.label))
+        if name in (*standard_names(self.fields), *COORDINATES, *COLOURS, *NORMALS):
+            raise ValueError(f"{name} cannot be both the label and an input")
+        return distinct_codes(cloud.named[name], name)
+
+    def _table(self, codes: set[Code | None], names: set[str]) -> ClassTable:
+        if self.classes is None:
+            return ClassTable.found(codes, min(names, default="classification"), self.ignore)
+        return ClassTable.stated(self.classes, self.ignore or ())
 
 
 @dataclass
@@ -72,6 +89,7 @@ class Files(Labelled):
     folder: str | None = None  # the root's name under $URBANBENCH_DATA, for a named dataset
     source: str = ""  # how to get a named dataset
     title: str | None = None
+    most_points: Annotated[int, Field(ge=10_000)] = 16_000_000  # that `train` holds
 
     def load(self) -> Split:
         train, test = self._paths()
@@ -90,8 +108,14 @@ class Files(Labelled):
         return Split(name, self._labelled(examples[: len(train)]), tuple(filter(None, examples[len(train) :])))
 
     def training(self) -> tuple[Example, ...]:
-        """All the training files, with no part held back."""
-        return self._labelled(self.examples(self._paths()[0]))
+        """All the training files, with no part held back; or windows of them, if they are too large."""
+        paths, names = self._paths()[0], set[str]()
+        if sum(map(estimated_points, paths)) <= self.most_points:
+            return self._labelled(self.examples(paths))
+        settings = {name: getattr(self, name) for name in Reading.__dataclass_fields__}
+        streams, fields = [Stream(path, **settings) for path in paths], standard_names(self.fields)
+        codes_of, table_for = partial(self._codes, names=names, is_piece=True), partial(self._table, names=names)
+        return self._labelled(sampled(streams, fields, codes_of, table_for, self.most_points))
 
     def _labelled(self, examples: Sequence[Example | None]) -> tuple[Example, ...]:
         if not any(example and (example.truth.labels != VOID).any() for example in examples):
@@ -109,22 +133,3 @@ class Files(Labelled):
         if len(apart) < len(train) and not self.folder:
             note(f"note: {len(train) - len(apart)} files match both patterns; they are tested on, and not trained on")
         return apart, test
-
-
-def matching(root: Path, patterns: str | Path | Sequence[str | Path]) -> list[Path]:
-    """The files of each glob or folder, once each. A part of a pattern that exists as typed is taken as typed."""
-    found: dict[Path, Path] = {}
-    for pattern in [patterns] if isinstance(patterns, str | Path) else patterns:
-        whole = root / Path(pattern).expanduser()
-        start = next(path for path in (whole, *whole.parents) if path.exists())
-        rest = str(whole.relative_to(start))
-        literal = re.sub(r"[\[\]]", lambda bracket: glob.escape(bracket[0]), rest)
-        if start == whole:
-            paths = list(filter(is_cloud, start.glob("[!.]*"))) if start.is_dir() else [start]
-        else:
-            paths = list(start.glob(literal)) or list(start.glob(rest))
-        paths = sorted(path for path in paths if path.is_file() and (start == whole or not path.name.startswith(".")))
-        if not (paths := list(filter(is_cloud, paths)) or paths):
-            raise UserError(f"{whole}: no file matches")
-        found |= {path.resolve(): path for path in paths}
-    return list(found.values())

@@ -1,104 +1,111 @@
 """A user's own file or workspace, with what they say about it."""
 
-from collections.abc import Iterable
+import os
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field
 
-from urbanbench.benchmark.errors import UserError, note, reading
+from urbanbench.benchmark.cameras import GPS_DEVIATION_M
+from urbanbench.benchmark.errors import UserError, reading
 from urbanbench.benchmark.files import is_marked
-from urbanbench.benchmark.method import finite_rows
+from urbanbench.benchmark.machine import check_memory
 from urbanbench.benchmark.reconstructing import report_of
-from urbanbench.benchmark.types import Classes, Fixes, Prediction, Scene
+from urbanbench.benchmark.types import Classes, Fixes, Labels, Scene
+from urbanbench.datasets.common import matching
 from urbanbench.datasets.formats.clouds import is_cloud
-from urbanbench.datasets.formats.columns import up_vector
+from urbanbench.datasets.formats.columns import PointFile
 from urbanbench.datasets.formats.maps import read_tags
+from urbanbench.datasets.labelled import OUTPUT_SUFFIXES, write_labelled
+from urbanbench.datasets.streams import Stream
 from urbanbench.datasets.workspaces.finding import read_any, workspaces
 from urbanbench.datasets.workspaces.model import Reconstruction
 
-GPS_DEVIATION_M = 3.0  # of a camera's own receiver
-
-
-@dataclass(kw_only=True)
-class Reading:
-    """How to understand a file. One that says nothing else is in metres with z up."""
-
-    up: str | list[float] = "z"
-    metres_per_unit: Annotated[float, Field(gt=0)] | None = None  # None asks the file's CRS
-    columns: list[str] | None = None  # of a text file
-    colour_bits: Literal[8, 10, 12, 14, 16] | None = None
-
-    def scene_of(self, path: Path, model: Reconstruction, fields: Iterable[str]) -> Scene:
-        with reading(path):
-            scene = model.cloud.scene(fields, self.colour_bits)
-            if not len(scene):
-                raise ValueError("it holds no points")
-            across = up = self.metres_per_unit or 1.0
-            if (crs := model.cloud.crs) and self.metres_per_unit is None:
-                if crs.is_geographic or crs.is_geocentric:
-                    raise ValueError(f"its CRS, {crs.name}, is not a map projection: reproject the file first")
-                across, up = (crs.axis_info[axis].unit_conversion_factor for axis in (0, -1))
-            if not crs and self.metres_per_unit is None:
-                _note_scale(path, model)
-        if (rows := finite_rows(scene.points)) is not None:
-            note(f"note: {path}: {len(scene) - len(rows):,} rows have no finite coordinates, and get no class")
-        points = scene.points if up == across else scene.points * np.array([1, 1, up / across])
-        return replace(
-            scene, points=points, cameras=tuple(model.cameras), up=up_vector(self.up), metres_per_unit=across
-        )
+CONVERTING_BYTES = 250  # of memory, for each point
+MODEL_SUFFIXES = (".glb", ".json", ".cityjson")
 
 
 @dataclass
-class Input(Reading):
+class Input(Stream):
     """What `info` describes and `predict` labels."""
 
-    path: Path
-    crs: str | None = None  # if the file names none
     cameras: Path | None = None  # a reconstruction in the same coordinates, for its photos
     tags: dict[str, list[Path] | Path] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        self.path = Path(self.path).expanduser()
+    def read(self) -> Reconstruction:
+        model = super().read()
+        if not self.cameras:
+            return model
+        cameras = read_any(self.cameras.expanduser(), "sfm").cameras
+        if not any(camera.photo for camera in cameras):
+            raise UserError(f"{self.cameras}: it has no cameras with photos")
+        return Reconstruction(model.kind, model.cloud, cameras)
 
-    @cached_property
-    def model(self) -> Reconstruction:
-        model = read_any(self.path, columns=self.columns)
-        if self.crs and not model.cloud.crs:
-            import pyproj
-
-            with reading(f"crs={self.crs}"):
-                model.cloud.crs = pyproj.CRS(self.crs)
-        if self.cameras:
-            cameras = read_any(self.cameras.expanduser(), "sfm").cameras
-            if not any(camera.photo for camera in cameras):
-                raise UserError(f"{self.cameras}: it has no cameras with photos")
-            model = Reconstruction(model.kind, model.cloud, cameras)
-        return model
+    def size(self) -> int:
+        return self.declared_points() or len(self.model.cloud)
 
     def scene(self, fields: Iterable[str]) -> Scene:
         scene = self.scene_of(self.path, self.model, fields)
         return replace(scene, gps=_fixes(scene), tags=read_tags(self.tags, scene))
 
+    def units_are_assumed(self) -> bool:
+        blank = self.blank()
+        return (blank.up, blank.crs) == ((0, 0, 1), None) and not report_of(self.path)
+
+    def identity(self) -> str:
+        """It changes when the file or these settings do."""
+        files = sorted(self.path.rglob("[!.]*")) if self.path.is_dir() else [self.path]
+        return repr([self, *((path.stat().st_size, path.stat().st_mtime_ns) for path in files)])
+
+    def members(self) -> list["Input"]:
+        """The clouds of a folder or a glob; none for a file or a workspace."""
+        is_glob = not self.path.exists() and re.search(r"[*?\[]", str(self.path))
+        if not (is_glob or (self.path.is_dir() and not workspaces(self.path))):
+            return []
+        paths = matching(Path(), self.path)
+        # Beside clouds, a .txt is a description of them.
+        paths = [path for path in paths if is_glob or path.suffix.lower() != ".txt"] or paths
+        return [replace(self, path=path) for path in paths]
+
+    def members_with_outputs(self, folder: Path) -> list[tuple["Input", Path]]:
+        """Each keeps its name, and its format if that can be written."""
+        if not (members := self.members()):
+            return []
+        if folder.is_file() or (not folder.exists() and (is_cloud(folder) or folder.suffix.lower() in MODEL_SUFFIXES)):
+            raise UserError(f"{folder}: the input is several files, so the output must be a folder")
+        top, pairs = (
+            Path(os.path.commonpath([member.path.absolute().parent for member in members])),
+            dict[Path, Input](),
+        )
+        for member in members:
+            target = folder / member.path.absolute().relative_to(top)
+            if target.suffix.lower() not in OUTPUT_SUFFIXES:
+                target = target.with_name(re.sub(r"(?i)\.gz$", "", target.name)).with_suffix(".ply")
+            if target in pairs:
+                raise UserError(f"{member.path} and {pairs[target].path} would both be written to {target}")
+            pairs[target] = member
+        inputs = {member.path.resolve() for member in members}
+        if taken := next((target for target in pairs if target.resolve() in inputs), None):
+            raise UserError(f"{taken}: this is an input, which is never overwritten")
+        return [(member, target) for target, member in pairs.items()]
+
     def describe(self) -> str:
         from urbanbench.datasets.summary import summary
 
-        if self.path.is_dir() and not workspaces(self.path):
-            clouds = [path for path in sorted(self.path.glob("[!.]*")) if is_cloud(path) and path.suffix != ".txt"]
-            if clouds:
-                return "\n\n".join(replace(self, path=path).describe() for path in clouds)
+        if members := self.members():
+            return "\n\n".join(member.describe() for member in members)
         with reading(self.path):
-            return summary(self.path, self.model)
+            return summary(self.path, self.pieces())
 
     def check_output(self, output: Path, overwrite: bool, others: Iterable[str]) -> None:
         """`others` are the suffixes of the outputs that are not clouds."""
-        from urbanbench.datasets.labelled import OUTPUT_SUFFIXES
-
         if output.suffix.lower() not in (suffixes := (*OUTPUT_SUFFIXES, *others)) or output.is_dir():
             raise UserError(f"{output}: the output must be a {', '.join(suffixes)} file")
+        if output.suffix.lower() in OUTPUT_SUFFIXES and not self._keeps_format(output):
+            size = self.declared_points() or 0
+            check_memory(size * CONVERTING_BYTES, f"{self.path}: turning its {size:,} points into another format")
         if not output.exists():
             return
         ours = is_marked(output)
@@ -109,20 +116,20 @@ class Input(Reading):
         if not (overwrite or ours):
             raise UserError(f"{output}: it exists and is not an earlier prediction. Add overwrite=true to replace it.")
 
-    def write_labelled(self, output: Path, prediction: Prediction, classes: Classes) -> None:
-        from urbanbench.datasets.labelled import write_labelled
-
+    def write_labelled(self, output: Path, labels: Callable[[], Iterable[Labels]], classes: Classes) -> None:
+        """`labels` gives those of each of its pieces."""
+        if self._keeps_format(output):
+            clouds: Iterable[PointFile] = (piece.cloud for piece in self.pieces())
+        else:
+            whole = Labels(*map(np.concatenate, zip(*labels(), strict=True)))
+            clouds, labels = [(vars(self).get("model") or self.read()).cloud], lambda: [whole]
         try:
-            write_labelled(self.model.cloud, output, prediction, classes)
+            write_labelled(clouds, labels, output, classes)
         except ValueError as error:
             raise UserError(f"{self.path}: {error}") from error
 
-
-def _note_scale(path: Path, model: Reconstruction) -> None:
-    if (report := report_of(path)).get("scale_is_estimate"):
-        note(f"note: {path}: its scale, and so every length made from it, is {report['scale']}")
-    elif model.cameras and not report:
-        note(f"note: {path}: photos give no scale, and it is read as metres. If it is not, set metres_per_unit and up.")
+    def _keeps_format(self, output: Path) -> bool:
+        return self.path.suffix.lower()[:3] == output.suffix.lower()[:3]  # LAS and LAZ are one
 
 
 def _fixes(scene: Scene) -> Fixes | None:

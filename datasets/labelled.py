@@ -1,30 +1,39 @@
 """Writes a cloud again with predicted labels, and with all else as it was."""
 
-from collections.abc import Collection
+import itertools
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from urbanbench.benchmark.errors import note
 from urbanbench.benchmark.files import MARK, atomically
-from urbanbench.benchmark.types import Classes, Prediction
+from urbanbench.benchmark.types import Classes, Labels
 from urbanbench.datasets.formats.columns import COLOURS, COORDINATES, NORMALS, PointFile, plain_name
 from urbanbench.datasets.formats.ply import Ply, write_ply
 
 OUTPUT_SUFFIXES = (".las", ".laz", ".ply")
 
 
-def write_labelled(cloud: PointFile, output: Path, prediction: Prediction, classes: Classes) -> None:
-    no_class = -1 if 0 in classes.codes else 0
-    codes = np.array([*classes.codes, no_class], np.int32)[prediction.labels]
-    confidence = prediction.probabilities.max(axis=1).astype(np.float32)
-    cloud = _without_text(cloud)
-    with atomically(output) as partial:
+def write_labelled(
+    clouds: Iterable[PointFile], labels: Callable[[], Iterable[Labels]], output: Path, classes: Classes
+) -> None:
+    """From the pieces of a file, and what gives the labels of each. A change of format takes the file as one piece."""
+    codes = np.array([*classes.codes, -1 if 0 in classes.codes else 0], np.int32)
+    pieces = (
+        (_without_text(cloud), {"label": codes[found.labels], "confidence": found.confidence})
+        for cloud, found in zip(clouds, labels(), strict=True)
+    )
+    with atomically(output) as partial, partial.open("w+b") as file:
         if output.suffix.lower() == ".ply":
-            _write_ply(cloud, partial, {"label": codes, "confidence": confidence})
+            for cloud, added in pieces:
+                _write_ply(cloud, file, added)
         else:
-            _write_las(cloud, partial, codes, confidence, max(classes.codes))
+            negative = codes.min() < 0 and any(codes[found.labels].min() < 0 for found in labels())
+            is_whole = len(list(itertools.islice(labels(), 2))) == 1
+            _write_las(pieces, file, output.suffix.lower() == ".laz", max(classes.codes), bool(negative), is_whole)
 
 
 def _free_name(name: str, taken: Collection[str]) -> str:
@@ -51,51 +60,68 @@ def _without_text(cloud: PointFile) -> PointFile:
     return replace(cloud, columns=columns)
 
 
-def _write_ply(cloud: PointFile, path: Path, added: dict[str, np.ndarray]) -> None:
+def _write_ply(cloud: PointFile, file: BinaryIO, added: dict[str, np.ndarray]) -> None:
     renamed: dict[str, str] = {}
     for name in cloud.columns:
         if plain_name(name) in added:
             renamed[name] = _free_name(plain_name(name), [*cloud.columns, *renamed.values()])
-    with path.open("wb") as file:
-        if isinstance(cloud.original, Ply):
-            cloud.original.copy_with(file, renamed, added, MARK)
-            return
-        columns = {}
-        for own_name, (name, values) in zip(cloud.columns, cloud.named.items(), strict=True):
-            values = np.asarray(values, float if name in COORDINATES else None)
-            if values.dtype.kind in "iu" and values.dtype.itemsize == 8:  # few programs read 64-bit integers
-                kinds = (np.uint8 if name in COLOURS else np.int32, np.int32, np.float64)
-                values = next(
-                    (
-                        narrow
-                        for kind in kinds
-                        if ((narrow := values.astype(kind)).astype(values.dtype) == values).all()
-                    ),
-                    values,
-                )
-            columns[name if name in (*COORDINATES, *COLOURS, *NORMALS) else renamed.get(own_name, own_name)] = values
-        write_ply(file, columns | added, cloud.faces, (MARK, *([f"crs {cloud.crs.to_string()}"] if cloud.crs else [])))
+    if isinstance(cloud.original, Ply):
+        cloud.original.copy_with(file, renamed, added, MARK)
+        return
+    columns = {}
+    for own_name, (name, values) in zip(cloud.columns, cloud.named.items(), strict=True):
+        values = _narrowed(np.asarray(values, float if name in COORDINATES else None), name in COLOURS)
+        columns[name if name in (*COORDINATES, *COLOURS, *NORMALS) else renamed.get(own_name, own_name)] = values
+    write_ply(file, columns | added, cloud.faces, (MARK, *([f"crs {cloud.crs.to_string()}"] if cloud.crs else [])))
 
 
-def _write_las(cloud: PointFile, path: Path, codes: np.ndarray, confidence: np.ndarray, highest: int) -> None:
+def _narrowed(values: np.ndarray, is_colour: bool) -> np.ndarray:
+    """Few programs read 64-bit integers."""
+    if values.dtype.kind in "iu" and values.dtype.itemsize == 8:
+        for kind in (np.uint8 if is_colour else np.int32, np.int32, np.float64):
+            if ((narrow := values.astype(kind)).astype(values.dtype) == values).all():
+                return narrow
+    return values
+
+
+def _write_las(
+    pieces: Iterable[tuple[PointFile, dict[str, np.ndarray]]],
+    file: BinaryIO,
+    compressed: bool,
+    highest: int,
+    negative: bool,
+    is_whole: bool,
+) -> None:
+    import laspy
+
     from urbanbench.datasets.formats import las as formats
 
-    las, added = formats.as_las(cloud), {"confidence": confidence}
-    if highest > formats.MOST_CODE or codes.min() < 0:
+    fits, writer = highest <= formats.MOST_CODE and not negative, None
+    if not fits:
         note(
-            f"note: LAS classification holds only codes 0 to {formats.MOST_CODE}, "
-            "so the classes go to the extra field 'label'"
+            f"note: LAS classification holds only codes 0 to {formats.MOST_CODE}, so they go to the extra field 'label'"
         )
-        added["label"] = codes
-    else:
-        if highest > formats.MOST_OLD_CODE:
-            las = formats.with_wide_codes(las, cloud.crs)
-        if (before := np.array(las.classification)).any():
-            added[_free_name("classification", list(las.point_format.dimension_names))] = before
-        las.classification = codes.astype(np.uint8)
-    if clashing := [name for name in added if name in las.point_format.dimension_names]:
-        added |= {_free_name(name, list(las.point_format.dimension_names)): np.array(las[name]) for name in clashing}
-        las.remove_extra_dims(clashing)
-    formats.add_fields(las, added)
-    las.header.generating_software = MARK
-    las.write(path)
+    for cloud, added in pieces:
+        las = formats.as_las(cloud)
+        if fits:
+            if highest > formats.MOST_OLD_CODE and las.point_format.id in formats.NEWER_FORMAT:
+                las = formats.with_wide_codes(las, cloud.crs)
+                if not writer:
+                    note(f"note: codes above {formats.MOST_OLD_CODE} need LAS 1.4: point format {las.point_format.id}")
+            # One piece cannot tell whether the others had labels.
+            if (before := np.array(las.classification)).any() or not is_whole:
+                added[_free_name("classification", list(las.point_format.dimension_names))] = before
+            las.classification = added.pop("label").astype(np.uint8)
+        if clashing := [name for name in added if name in las.point_format.dimension_names]:
+            added |= {
+                _free_name(name, list(las.point_format.dimension_names)): np.array(las[name]) for name in clashing
+            }
+            las.remove_extra_dims(clashing)
+        formats.add_fields(las, added)
+        las.header.generating_software = MARK
+        writer = writer or laspy.LasWriter(file, las.header, compressed, closefd=False)
+        writer.write_points(las.points)
+    assert writer
+    if las.header.version.minor >= 4 and las.evlrs:
+        writer.write_evlrs(las.evlrs)
+    writer.close()

@@ -19,8 +19,8 @@ from urbanbench.benchmark.reconstructing import report_of
 from urbanbench.benchmark.splits import divide, located, spatial_fold
 from urbanbench.benchmark.types import VOID, Classes, Example, Scene, Split, Truth
 from urbanbench.benchmark.upright import Upright
-from urbanbench.datasets.common import FACADE_CLASSES
-from urbanbench.datasets.files import Labelled, matching
+from urbanbench.datasets.common import FACADE_CLASSES, matching
+from urbanbench.datasets.files import Labelled
 from urbanbench.datasets.ruemonge import RueMonge
 from urbanbench.datasets.street.dataset import Street
 from urbanbench.datasets.street.export import WRITERS

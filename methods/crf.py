@@ -7,7 +7,7 @@ import numpy as np
 
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.method import Method
-from urbanbench.benchmark.neighbours import nearest
+from urbanbench.benchmark.neighbours import neighbours_of
 from urbanbench.benchmark.threads import kernel
 from urbanbench.benchmark.timing import stage
 from urbanbench.benchmark.types import Example, Prediction, Scene
@@ -33,7 +33,7 @@ class Crf(Method):
     def predict(self, scene: Scene) -> Prediction:
         probabilities = self.source.predict(scene).probabilities
         with stage("neighbours"):
-            edges = _undirected(nearest(scene.points, scene.points, self.neighbours + 1)[1])
+            edges = _undirected(neighbours_of(scene.points, self.neighbours + 1))
         with stage("crf"):
             return Prediction(smoothed(probabilities, edges, np.array(self.weight)))
 

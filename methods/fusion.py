@@ -44,6 +44,11 @@ class Fusion(Method):
         with stage("fusion"):
             return fused(parts, self.used)
 
+    def predict_within(self, scene: Scene, wanted: np.ndarray) -> Prediction:
+        return fused(
+            [source.predict_within(scene, wanted).probabilities for source in self.sources.values()], self.used
+        )
+
     def _best_weights(self, examples: Sequence[Example], seed: int) -> list[float]:
         """Search them one at a time, for the best mean IoU on a held-out part of the training side."""
         fold = spatial_fold("", examples, VALIDATION_FOLDS - 1, VALIDATION_FOLDS)

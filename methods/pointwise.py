@@ -56,8 +56,11 @@ class PointClassifier(Method):
         return rows, held_out
 
     def predict(self, scene: Scene) -> Prediction:
-        probabilities = np.empty((len(scene), self.model.class_count), np.float32)
-        for block in self.features.blocks(scene):
+        return self.predict_within(scene, None)
+
+    def predict_within(self, scene: Scene, wanted: np.ndarray | None) -> Prediction:
+        probabilities = np.zeros((len(scene), self.model.class_count), np.float32)
+        for block in self.features.blocks(scene, wanted):
             with stage("classifier"):
                 probabilities[block.rows] = self.model.probabilities(block.features)
         return Prediction(probabilities)

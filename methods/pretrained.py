@@ -47,6 +47,9 @@ class Pretrained(Method):
     def predict(self, scene: Scene) -> Prediction:
         return self.source.predict(scene)
 
+    def predict_within(self, scene: Scene, wanted: np.ndarray) -> Prediction:
+        return self.source.predict_within(scene, wanted)
+
     def _chosen(self, examples: Sequence[Example]) -> list[Example]:
         if not self.facades:
             return []

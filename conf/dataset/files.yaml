@@ -10,3 +10,4 @@ test: null # without it, the training files are split by space
 root: null # where the globs start
 title: null
 fields: [intensity, return_number, number_of_returns] # what methods may use, where the files have it
+most_points: 16000000 # that `train` holds; of more, it takes windows

@@ -1,13 +1,18 @@
 """Reads a cloud or mesh in any format, by its extension."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from urbanbench.benchmark.errors import reading
+from urbanbench.benchmark.machine import check_memory
 from urbanbench.datasets.formats.columns import PointFile
 
 TEXT = (".xyz", ".csv", ".tsv", ".txt", ".asc", ".pts", ".pset")
 SUFFIXES = (".ply", ".las", ".laz", ".pcd", ".parquet", ".e57", *TEXT)
+PIECE_POINTS = 1_000_000
+# For files that do not say: the bytes that a point usually takes in them.
+POINT_BYTES, PACKED_POINT_BYTES, PACKED = 40, 10, (".gz", ".parquet")
+READING_BYTES = 150  # of memory, for each point
 
 
 def is_cloud(path: Path) -> bool:
@@ -22,6 +27,8 @@ def read_cloud(path: Path, columns: Sequence[str] | None = None) -> PointFile:
             raise ValueError("the file is empty")
         if not is_cloud(path):
             raise ValueError(f"unknown format; the known ones are {' '.join(SUFFIXES)}, text also as .gz")
+        size = estimated_points(path)
+        check_memory(size * READING_BYTES, f"{path}: reading its {size:,} or so points at once")
         match path.suffix.lower():
             case ".ply":
                 from urbanbench.datasets.formats.ply import read_ply
@@ -42,6 +49,44 @@ def read_cloud(path: Path, columns: Sequence[str] | None = None) -> PointFile:
         from urbanbench.datasets.formats.text import read_text
 
         return read_text(path, columns)
+
+
+def declared_points(path: Path) -> int | None:
+    """Of a file that can be read in pieces: LAS, LAZ, or a binary PLY of nothing but vertices. Else None."""
+    with reading(path):
+        if path.suffix.lower() in (".las", ".laz") and path.stat().st_size:
+            from urbanbench.datasets.formats.las import opened
+
+            with opened(path) as reader:
+                return reader.header.point_count
+        if path.suffix.lower() == ".ply" and path.stat().st_size:
+            from urbanbench.datasets.formats.ply import plain_rows
+
+            return plain_rows(path)
+    return None
+
+
+def estimated_points(path: Path) -> int:
+    if not path.is_file():
+        return 0
+    return declared_points(path) or path.stat().st_size // (
+        PACKED_POINT_BYTES if path.suffix.lower() in PACKED else POINT_BYTES
+    )
+
+
+def read_pieces(path: Path) -> Iterator[PointFile]:
+    """Of a file that declares its points."""
+    with reading(path):
+        if path.suffix.lower() == ".ply":
+            from urbanbench.datasets.formats.ply import read_ply
+
+            count = declared_points(path) or 0
+            for start in range(0, max(count, 1), PIECE_POINTS):
+                yield read_ply(path, range(start, min(start + PIECE_POINTS, count)))
+        else:
+            from urbanbench.datasets.formats.las import las_pieces
+
+            yield from las_pieces(path, PIECE_POINTS)
 
 
 def _read_parquet(path: Path) -> PointFile:

@@ -1,7 +1,9 @@
 """LAS and LAZ, through laspy."""
 
 import copy
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,26 +20,39 @@ NEWER_FORMAT = {0: 6, 1: 6, 2: 7, 3: 7, 4: 9, 5: 10}
 SCAN_ANGLE_STEP = 0.006  # degrees, from point format 6 on
 
 
-def read_las(path: Path) -> PointFile:
+@contextmanager
+def opened(path: Path) -> Iterator[laspy.LasReader]:
     with laspy.open(path) as reader:
         if reader.header.point_count > (room := _capacity(path, reader.header)):
             raise ValueError(
                 f"truncated: the header declares {reader.header.point_count:,} points, "
                 f"but the file holds at most {room:,}"
             )
-        las = reader.read()
-    columns = {name: las[name] for name in COORDINATES}
-    for name in list(las.point_format.dimension_names)[3:]:
-        values = las[name]
-        columns |= (
-            {name: values} if len(values.shape) == 1 else {f"{name}_{i}": values[:, i] for i in range(values.shape[1])}
-        )
-    try:
-        crs = las.header.parse_crs()
-    except CRSError:
-        note(f"warning: {path}: its CRS record cannot be understood")
-        crs = None
-    return PointFile(columns, crs=crs, original=las)
+        yield reader
+
+
+def read_las(path: Path) -> PointFile:
+    (whole,) = las_pieces(path, sys.maxsize)
+    return whole
+
+
+def las_pieces(path: Path, size: int) -> Iterator[PointFile]:
+    with opened(path) as reader:
+        try:
+            crs = reader.header.parse_crs()
+        except CRSError:
+            note(f"warning: {path}: its CRS record cannot be understood")
+            crs = None
+        for _ in range(0, max(reader.header.point_count, 1), size):
+            las = laspy.LasData(reader.header, reader.read_points(size))
+            columns = {name: las[name] for name in COORDINATES}
+            for name in list(las.point_format.dimension_names)[3:]:
+                values = las[name]
+                if len(values.shape) == 1:
+                    columns[name] = values
+                else:
+                    columns |= {f"{name}_{index}": values[:, index] for index in range(values.shape[1])}
+            yield PointFile(columns, crs=crs, original=las)
 
 
 def _capacity(path: Path, header: laspy.LasHeader) -> int:
@@ -102,7 +117,14 @@ def add_fields(las: laspy.LasData, fields: Mapping[str, np.ndarray]) -> None:
     if long := [name for name in fields if len(name.encode()) > 32]:
         raise ValueError(f"LAS allows a field's name 32 bytes, too few for '{long[0]}': write PLY instead")
     if fields:
-        las.add_extra_dims([laspy.ExtraBytesParams(name, values.dtype) for name, values in fields.items()])
+        # laspy's own way copies field by field. New fields come last, so the old rows can be copied as bytes.
+        before = las.points.array
+        las.header.add_extra_dims([laspy.ExtraBytesParams(name, values.dtype) for name, values in fields.items()])
+        record = laspy.ScaleAwarePointRecord.zeros(len(before), header=las.header)
+        np.ndarray(len(before), f"V{before.itemsize}", record.array, 0, record.array.strides)[:] = before.view(
+            f"V{before.itemsize}"
+        )
+        las.points = record
     for name, values in fields.items():
         las[name] = values
 
@@ -116,7 +138,4 @@ def with_wide_codes(las: laspy.LasData, crs: Any) -> laspy.LasData:
     add_fields(newer, {"scan_angle_rank": np.asarray(las.scan_angle_rank)})
     if crs:
         newer.header.add_crs(crs)  # these formats must state it as WKT
-    note(
-        f"note: class codes above {MOST_OLD_CODE} need LAS 1.4, so the output has point format {newer.point_format.id}"
-    )
     return newer

@@ -34,17 +34,27 @@ class Element:
     stop: int = 0
     offsets: np.ndarray | None = None  # (count, properties), only where rows differ in length
 
+    @property
+    def row_bytes(self) -> int:
+        """In a binary file, if it has no lists."""
+        return sum(np.dtype(item.dtype).itemsize for item in self.properties)
+
 
 class Ply:
     """A parsed file. An ASCII body is held as doubles, so both kinds are read as bytes by the same code."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, rows: range | None = None) -> None:
+        """`rows` reads only a piece of a file that has `plain_rows`."""
+        self.path, self.is_start = path, not (rows and rows.start)
         with path.open("rb") as file:
             self.header = _read_header(file)
             self.body_start = file.tell()
             self.encoding, self.elements = _parse_header(self.header)
-            if self.encoding == "ascii":
+            if rows is not None:
+                vertex = self.elements["vertex"]
+                vertex.count, size = len(rows), vertex.row_bytes
+                self.body = np.fromfile(file, np.uint8, size * len(rows), offset=size * rows.start)
+            elif self.encoding == "ascii":
                 try:
                     self.body = np.fromstring(file.read().rstrip(b"\0\x1a \t\r\n"), sep=" ").view(np.uint8)
                 except ValueError:
@@ -97,7 +107,8 @@ class Ply:
             next(index for index, line in enumerate(header) if line.startswith(b"format")) + 1,
             f"comment {comment}".encode(),
         )
-        file.write(b"\n".join([b"ply", *header[1:], b""]))
+        if self.is_start:
+            file.write(b"\n".join([b"ply", *header[1:], b""]))
         if self.encoding == "ascii":
             lines = [line for line in map(bytes.strip, self.path.read_bytes()[self.body_start :].splitlines()) if line]
             counts = [element.count for element in self.elements.values()]
@@ -227,8 +238,20 @@ def _parse_header(lines: list[bytes]) -> tuple[str, dict[str, Element]]:
     return encoding, elements
 
 
-def read_ply(path: Path) -> PointFile:
-    ply, crs = Ply(path), None
+def plain_rows(path: Path) -> int | None:
+    """The number of vertices, if the body is nothing but those, in binary rows of one length."""
+    with path.open("rb") as file:
+        encoding, elements = _parse_header(_read_header(file))
+        vertex, body = elements.get("vertex"), path.stat().st_size - file.tell()
+    if encoding == "ascii" or not vertex or any(item.count_dtype for item in vertex.properties):
+        return None
+    if body < vertex.count * vertex.row_bytes:
+        raise ValueError(f"truncated: the header declares {vertex.count:,} vertex rows, more than the file holds")
+    return vertex.count if body == vertex.count * vertex.row_bytes else None
+
+
+def read_ply(path: Path, rows: range | None = None) -> PointFile:
+    ply, crs = Ply(path, rows), None
     for line in ply.header:
         if line.startswith(b"comment crs "):
             from pyproj import CRS

@@ -30,7 +30,7 @@ def read_any(path: Path, kind: str | None = None, columns: Sequence[str] | None 
     """A cloud, a model file or a workspace folder. In a folder, `kind` picks among sfm, pmvs and cmpmvs."""
     if not path.exists():
         raise UserError(f"{path}: no such file or folder")
-    reader = None
+    reader = _reader_of(path)
     if path.is_dir():
         if not (found := workspaces(path, kind)):
             raise UserError(
@@ -39,21 +39,27 @@ def read_any(path: Path, kind: str | None = None, columns: Sequence[str] | None 
         if len(found) > 1:
             note(f"note: {path} holds several reconstructions; reading the one in {found[0][0].parent}")
         path, reader = found[0]
-    elif path.name == "cameras.txt" and not path.with_name("points3D.txt").exists():
-        reader = visualsfm.read_camera_list
-    elif path.stem in ("cameras", "images") and path.with_stem("points3D").exists():
-        reader = colmap.read_sparse
-    elif not (path.parent.name == "models" and path.suffix != ".patch"):  # there, a cloud is read by itself
-        reader = next((reader for _, pattern, reader in MARKERS if path.match(pattern)), None)
     with reading(path):
-        model = (
-            reader(path)
-            if reader
-            else Reconstruction(
-                path.name.lower().removesuffix(".gz").rpartition(".")[2].upper(), read_cloud(path, columns)
-            )
-        )
-    return model
+        return reader(path) if reader else Reconstruction(format_name(path), read_cloud(path, columns))
+
+
+def format_name(path: Path) -> str:
+    return path.name.lower().removesuffix(".gz").rpartition(".")[2].upper()
+
+
+def is_plain_cloud(path: Path) -> bool:
+    return path.is_file() and not _reader_of(path)
+
+
+def _reader_of(path: Path) -> Reader | None:
+    """For a file that is part of a reconstruction."""
+    if path.name == "cameras.txt" and not path.with_name("points3D.txt").exists():
+        return visualsfm.read_camera_list
+    if path.stem in ("cameras", "images") and path.with_stem("points3D").exists():
+        return colmap.read_sparse
+    if path.parent.name == "models" and path.suffix != ".patch":  # there, a cloud is read by itself
+        return None
+    return next((reader for _, pattern, reader in MARKERS if path.match(pattern)), None)
 
 
 def workspaces(folder: Path, kind: str | None = None) -> list[tuple[Path, Reader]]:

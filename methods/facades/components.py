@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from urbanbench.benchmark.neighbours import nearest
+from urbanbench.benchmark.neighbours import neighbours_of
 from urbanbench.benchmark.threads import kernel
 from urbanbench.methods.geometry.voxels import group_rows
 
@@ -19,7 +19,7 @@ STRAY_SHARE = 0.03  # of a component's points at each end of an axis, which do n
 
 def neighbour_graph(points: np.ndarray) -> np.ndarray:
     """Each point's nearest neighbours, itself among them."""
-    return nearest(points, points, NEIGHBOURS + 1)[1]
+    return neighbours_of(points, NEIGHBOURS + 1)
 
 
 def opened(mask: np.ndarray, graph: np.ndarray, steps: int) -> np.ndarray:

@@ -13,6 +13,7 @@ from urbanbench.methods.features.colour import lab
 from urbanbench.methods.features.facade_context import facade_context
 from urbanbench.methods.features.overhead_context import overhead_context
 from urbanbench.methods.geometry.cloud import Cloud
+from urbanbench.methods.geometry.frames import FRAME_REACH_M
 from urbanbench.methods.geometry.walls import upright_share
 
 LEAST_UPRIGHT_SHARE = 0.45
@@ -30,6 +31,9 @@ class Context(Features):
 
     def needs(self) -> set[str]:
         return {*self.fields, *["colours"] * self.coloured}
+
+    def tile_margin(self) -> float:
+        return FRAME_REACH_M if self.from_front else super().tile_margin()
 
     def fit(self, scenes: Sequence[Scene]) -> None:
         self.coloured = self.colour and all(scene.colours is not None for scene in scenes)

@@ -14,7 +14,7 @@ from urbanbench.methods.features.colour import lab
 from urbanbench.methods.features.spin import BINS, SpinImages
 from urbanbench.methods.geometry.cloud import Cloud
 from urbanbench.methods.geometry.elevation import elevation_of
-from urbanbench.methods.geometry.frames import facade_frames
+from urbanbench.methods.geometry.frames import FRAME_REACH_M, facade_frames
 
 
 @dataclass(eq=False)
@@ -38,6 +38,9 @@ class Descriptor(Features):
 
     def needs(self) -> set[str]:
         return {"colours"} if self.coloured else set()
+
+    def tile_margin(self) -> float:
+        return FRAME_REACH_M
 
     def fit(self, scenes: Sequence[Scene]) -> None:
         self.coloured = (self.rgb or self.lab) and all(scene.colours is not None for scene in scenes)

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from scipy import ndimage
 
-from urbanbench.benchmark.neighbours import nearest
+from urbanbench.benchmark.neighbours import neighbours_of
 from urbanbench.benchmark.threads import in_blocks, kernel, parallel_map
 from urbanbench.benchmark.timing import stage
 from urbanbench.methods.features.base import Block, in_pieces
@@ -20,6 +20,7 @@ VOXELS_M = (0.3, 0.8, 2.0)
 SHAPE_FEATURES = 9
 SQUARES_M = (0.5, 1.5, 4.5, 12.5)
 GROUND_SQUARES_M = (6.5, 24.5)
+SHAPE_REACH_M = 9.0
 GAP_REACH = 60  # cells
 
 
@@ -36,27 +37,37 @@ def overhead_context(
     A surface's front is its upper side or, if `sided`, the side that the scene's normals point to.
     """
 
+    # Far from the wanted points, only the lowest and highest points count.
+    shaped = None if wanted is None else _around(cloud.points, wanted)
+    points = cloud.points if shaped is None else cloud.points.take(shaped, axis=0)
+
     def turned(shape_of: np.ndarray, shapes: Shapes) -> tuple[np.ndarray, Shapes]:
         front = shapes.normals[:, 2]
         if sided:
-            front = np.bincount(shape_of, np.einsum("ij,ij->i", cloud.normals, shapes.normals.take(shape_of, axis=0)))
+            normals = cloud.normals if shaped is None else cloud.normals[shaped]
+            front = np.bincount(shape_of, np.einsum("ij,ij->i", normals, shapes.normals.take(shape_of, axis=0)))
         np.negative(shapes.normals, shapes.normals, where=front[:, None] <= 0)
-        return shape_of, shapes
+        if shaped is None:
+            return shape_of, shapes
+        (of_all := np.zeros(len(cloud), np.int32))[shaped] = shape_of
+        return of_all, shapes
 
     def shapes_at(size: float) -> tuple[np.ndarray, Shapes]:
-        patches = patches_of(cloud.points, size)
+        patches = patches_of(points, size)
         return turned(patches.grid.voxel_of, shapes_around(patches, patches.grid.neighbours()))
 
     with stage("shapes"):
-        finest = shapes_of_neighbours(cloud.points, nearest(cloud.points, cloud.points, NEIGHBOURS)[1])
-        scales = [turned(np.arange(len(cloud), dtype=np.int32), finest), *parallel_map(shapes_at, VOXELS_M)]
+        finest = shapes_of_neighbours(points, neighbours_of(points, NEIGHBOURS))
+        scales = [turned(np.arange(len(points), dtype=np.int32), finest), *parallel_map(shapes_at, VOXELS_M)]
     with stage("features"):
         plans = plans_of(cloud.points)
     while True:
         with stage("features"):
             if (plan := next(plans, None)) is None:
                 return
-            own, table = _plan_features(plan, finest, measured)
+            if wanted is not None and not wanted[plan.rows[: plan.owned]].any():
+                continue
+            own, table = _plan_features(plan, scales[0][0][plan.rows], finest, measured)
             probes = _probes(table.shape[2] - 1)
         for piece in in_pieces(plan.rows[: plan.owned], wanted):
             with stage("features"):
@@ -70,7 +81,18 @@ def overhead_context(
             yield Block(rows, features)
 
 
-def _plan_features(plan: Plan, finest: Shapes, measured: list[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
+def _around(points: np.ndarray, wanted: np.ndarray) -> np.ndarray | None:
+    """The rows near the box of the wanted points, or None if that is all."""
+    near = np.ones(len(points), bool)
+    for axis in points.T[:2]:
+        own = axis[wanted]
+        near &= (axis > own.min() - SHAPE_REACH_M) & (axis < own.max() + SHAPE_REACH_M)
+    return None if near.all() else np.flatnonzero(near)
+
+
+def _plan_features(
+    plan: Plan, shape_of: np.ndarray, finest: Shapes, measured: list[np.ndarray]
+) -> tuple[list[np.ndarray], np.ndarray]:
     """Each point's own values, and the summed areas that describe its surroundings."""
     flat = plan.cells[:, 0] * plan.lowest.shape[1] + plan.cells[:, 1]
 
@@ -92,7 +114,7 @@ def _plan_features(plan: Plan, finest: Shapes, measured: list[np.ndarray]) -> tu
     ]
     own += [above(ndimage.uniform_filter(plan.ground, round(side / CELL_M))) for side in GROUND_SQUARES_M]
     own += [raster.take(flat) for raster in _gaps(plan)]
-    thickness = np.minimum(finest.spreads[plan.rows, 2], 0.3)
+    thickness = np.minimum(finest.spreads[shape_of, 2], 0.3)
     raised = height > 2
     channels = [
         np.minimum(height, 30),
@@ -100,7 +122,7 @@ def _plan_features(plan: Plan, finest: Shapes, measured: list[np.ndarray]) -> tu
         raised,
         raised & (thickness < 0.04),
         thickness,
-        np.abs(finest.normals[plan.rows, 2]),
+        np.abs(finest.normals[shape_of, 2]),
     ]
     raster = cell_means(plan.cells, np.array([*channels, *sensed], np.float32), plan.lowest.shape)
     own.append(raster[..., -1].take(flat))

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from urbanbench.benchmark.neighbours import nearest
+from urbanbench.benchmark.neighbours import neighbours_of
 from urbanbench.benchmark.types import Scene
 from urbanbench.benchmark.upright import Upright
 from urbanbench.methods.geometry.shape import shapes_of_neighbours
@@ -18,7 +18,7 @@ class Cloud:
     scene: Scene
 
     def __post_init__(self) -> None:
-        self.frame = Upright.of(self.scene)
+        self.frame = Upright.of(self.scene).on_lattice()
         self.points = self.frame.points(self.scene.points)
 
     def __len__(self) -> int:
@@ -38,4 +38,4 @@ class Cloud:
 
 
 def estimate_normals(points: np.ndarray) -> np.ndarray:
-    return shapes_of_neighbours(points, nearest(points, points, NORMAL_NEIGHBOURS)[1]).normals
+    return shapes_of_neighbours(points, neighbours_of(points, NORMAL_NEIGHBOURS)).normals

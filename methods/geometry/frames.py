@@ -26,6 +26,8 @@ from urbanbench.methods.geometry.walls import (
 
 MARGIN_M = 4.0  # of context, borrowed from the neighbouring frames
 DRIFT_M = 25.0  # walls this close vote on each other's vertical
+FRAME_REACH_M = 120.0  # walls farther off have no say in a frame
+UP_STEP = 0.05
 IN_ROW_M, IN_ROW_SLOPE = 2.0, 0.05  # how far off a wall's plane another may stand: less than any street's width
 MOST_ROLL_DEGREES = 24
 WALL_SAMPLE = 12_000
@@ -58,7 +60,8 @@ def facade_frames(cloud: Cloud) -> list[Frame]:
             for wall in find_walls(patches.centres, normals, facings, up, most_lean)
         ]
         votes = _vertical_votes(cloud, members, walls, up)
-        up = unit(votes.sum(axis=0))
+        # In steps, so that a tile of a street and the whole of it find the same walls.
+        up = unit(np.round(unit(votes.sum(axis=0)) / UP_STEP))
     origins = np.array([wall.origin for wall in walls])
     voters = KDTree(origins).query_ball_point(origins, 3 * DRIFT_M)
 

@@ -146,7 +146,7 @@ class Gnn(Method):
                 in_blocks(self._quantise, len(rows), rows, features, points, block=2048)
         with stage("graph"):
             places = Cloud(scene).points
-            node_of, voxels = voxelise(places, self.voxel_m)
+            node_of, voxels = voxelise(scene.points, self.voxel_m)
             nodes, centres = (means(node_of, values, len(voxels)) for values in (points, places))
             members = group_rows(node_of, len(voxels))
             return Described(points, node_of, np.rint(nodes).astype(np.int16), voxels, centres, members)
@@ -171,8 +171,8 @@ def _voxel_for(points: np.ndarray) -> float:
 
 
 def _turned(scene: Scene, angle: float, stretch: Sequence[float] = (1, 1, 1)) -> Scene:
-    """In metres with z up. A negative stretch mirrors it."""
-    frame, turn = Upright.of(scene), Rotation.from_euler("z", angle).as_matrix()
+    """In metres with z up, about the world's origin, which all tiles share. A negative stretch mirrors it."""
+    frame, turn = Upright.of(scene)._replace(origin=np.zeros(3)), Rotation.from_euler("z", angle).as_matrix()
     points = frame.points(scene.points) @ (turn * stretch)
     normals = None if scene.normals is None else Cloud(scene).normals @ (turn * np.sign(stretch)).astype(np.float32)
     return Scene(points, scene.colours, normals, scene.fields)

@@ -9,7 +9,7 @@ from PIL import ExifTags
 from pydantic import Field
 from scipy import ndimage, signal
 
-from urbanbench.benchmark.cameras import Camera
+from urbanbench.benchmark.cameras import GPS_DEVIATION_M, Camera
 from urbanbench.benchmark.errors import UserError, unknown
 from urbanbench.benchmark.types import Scene
 from urbanbench.benchmark.upright import Upright, axes_with_up, unit
@@ -25,7 +25,7 @@ Positive = Annotated[float, Field(gt=0)]
 SAMPLE = 400_000
 GUESSED_HEIGHT_M = 18.0  # of the cloud, until its scale is known
 LEAST_REPETITION, WALL_M = 0.05, 0.6
-LEAST_FIXES, GPS_DEVIATION_M, MOST_SCALE_ERROR = 4, 3.0, 0.05
+LEAST_FIXES, MOST_SCALE_ERROR = 4, 0.05
 MOST_CORRECTION = np.cos(np.radians(6))
 NEAR_PIXELS = 0.01  # of a photo's longer side
 DOWN_BY_EXIF = {3: (0, -1, 0), 6: (1, 0, 0), 8: (-1, 0, 0)}  # in a photo that is stored on its side or its head

@@ -1,0 +1,109 @@
+"""A file read a piece at a time. What is judged once for a whole file is settled by a first pass, its survey."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from urbanbench.benchmark.errors import note, reading
+from urbanbench.benchmark.tiling import plan_of
+from urbanbench.benchmark.types import Scene
+from urbanbench.datasets.formats.clouds import declared_points, read_pieces
+from urbanbench.datasets.formats.columns import COLOURS
+from urbanbench.datasets.reading import Reading
+from urbanbench.datasets.workspaces.finding import format_name, is_plain_cloud, read_any
+from urbanbench.datasets.workspaces.model import Reconstruction
+
+
+class Survey(NamedTuple):
+    size: int
+    sample: np.ndarray  # of its plan
+    contents: set[str]  # see `Scene.contents`
+    kind: str  # files that differ in this cannot be parts of one cloud
+    colour_bits: Any
+
+
+@dataclass
+class Stream(Reading):
+    path: Path
+    crs: str | None = None  # if the file names none
+
+    def __post_init__(self) -> None:
+        self.path = Path(self.path).expanduser()
+
+    def declared_points(self) -> int | None:
+        """None if it can only be read whole."""
+        return declared_points(self.path) if is_plain_cloud(self.path) else None
+
+    def read(self) -> Reconstruction:
+        return self._with_crs(read_any(self.path, columns=self.columns))
+
+    @cached_property
+    def model(self) -> Reconstruction:
+        """All of it, kept in memory from then on."""
+        return self.read()
+
+    def pieces(self) -> Iterator[Reconstruction]:
+        if "model" in vars(self) or self.declared_points() is None:
+            yield self.model if "model" in vars(self) else self.read()
+        else:
+            yield from (
+                self._with_crs(Reconstruction(format_name(self.path), piece)) for piece in read_pieces(self.path)
+            )
+
+    def blank(self) -> Scene:
+        """A scene with its units and cameras, and no points."""
+        scene = self.converted(self.path, next(self.pieces()), ())
+        return replace(scene, points=np.empty((0, 3)), colours=None, normals=None, faces=None)
+
+    def survey(
+        self,
+        fields: Iterable[str],
+        share: float,
+        advance: Callable[[int], Any],
+        also: Callable[[Reconstruction, np.ndarray], None] = lambda piece, plan: None,
+    ) -> Survey:
+        """It samples that share of the points. `advance` is told of each piece's size, and `also` shown the piece."""
+        count, lost, brightest, contents, units = 0, 0, 0.0, set[str](), None
+        samples, random = [np.empty((0, 2))], np.random.default_rng(0)
+        for piece in filter(lambda piece: len(piece.cloud), self.pieces()):
+            plan = plan_of(scene := self.converted(self.path, piece, fields))
+            placed = np.flatnonzero(np.isfinite(plan[:, 0] + plan[:, 1]))
+            samples.append(plan[random.choice(placed, round(share * len(placed)), replace=False)])
+            count, lost, units = count + len(scene), lost + len(scene) - len(placed), (scene.crs, scene.metres_per_unit)
+            contents |= scene.contents
+            if scene.colours is not None:
+                columns = (np.nan_to_num(piece.cloud.named[name], posinf=0) for name in COLOURS)
+                brightest = max(brightest, *(float(column.max()) for column in columns))
+            also(piece, plan)
+            advance(len(scene))
+        if count:
+            self.note_scale(self.path, scene)
+        if lost or not count:
+            cause = f"{lost:,} rows have no finite coordinates, and get no class" if lost else "it holds no points"
+            note(f"note: {self.path}: {cause}")
+        bits = self.colour_bits or (None if brightest <= 1 else 8 if brightest <= 255 else 16)
+        kind = repr((units, sorted(contents))) if count else ""
+        return Survey(count, np.concatenate(samples), contents, kind, bits)
+
+    def scenes(self, fields: Iterable[str], survey: Survey) -> Iterator[Scene]:
+        return (self.scene_in(piece, fields, survey) for piece in self.pieces() if len(piece.cloud))
+
+    def scene_in(self, piece: Reconstruction, fields: Iterable[str], survey: Survey) -> Scene:
+        """With all that the file has, even where that is zero throughout this piece."""
+        scene = replace(self, colour_bits=survey.colour_bits).converted(self.path, piece, fields)
+        absent = survey.contents - scene.contents
+        triples: dict[str, Any] = {name: np.zeros((len(scene), 3)) for name in absent & {"colours", "normals"}}
+        zeros = {name: np.asarray(piece.cloud.named[name]) for name in absent - set(triples)}
+        return replace(scene, **triples, fields={**scene.fields, **zeros})
+
+    def _with_crs(self, model: Reconstruction) -> Reconstruction:
+        if self.crs and not model.cloud.crs:
+            import pyproj
+
+            with reading(f"crs={self.crs}"):
+                model.cloud.crs = pyproj.CRS(self.crs)
+        return model
