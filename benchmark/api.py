@@ -4,15 +4,15 @@ import json
 from pathlib import Path
 from typing import Any
 
-from urbanbench.benchmark import applying, predicting, reconstructing
-from urbanbench.benchmark.building import build
-from urbanbench.benchmark.config import UNMEASURED, Composer, Config
+from urbanbench.benchmark.commands import applying, predicting, reconstructing
+from urbanbench.benchmark.configs.building import build
+from urbanbench.benchmark.configs.composing import UNMEASURED, Composer, Config
 from urbanbench.benchmark.errors import unknown
-from urbanbench.benchmark.job import Job
 from urbanbench.benchmark.method import Method
 from urbanbench.benchmark.models import Model
-from urbanbench.benchmark.records import FILE_NAME, Record, read_record
-from urbanbench.benchmark.tracking import mirror
+from urbanbench.benchmark.runs.job import Job
+from urbanbench.benchmark.storage.records import Record
+from urbanbench.benchmark.storage.tracking import mirror
 from urbanbench.benchmark.types import Split
 
 
@@ -35,9 +35,7 @@ def run(
     except Exception as error:
         job.record_failure(error)
         raise
-    record = read_record(folder / FILE_NAME)
-    mirror(job.settings, record, folder)
-    return record
+    return mirror(job.settings, folder)
 
 
 def train(dataset: Any = "street", method: Any = "lgbm", model: Path | str | None = None, **settings: Any) -> Model:
@@ -52,9 +50,10 @@ def predict(model: Model | Path | str | None, input: Path | str, output: Path | 
 
 def reconstruct(images: Path | str, output: Path | str, **settings: Any) -> dict[str, Any]:
     """As `urbanbench reconstruct`. A dict merges into the setting that it names. Returns the workspace's report."""
-    config = _merged(_config("reconstruct", dict.fromkeys(settings)) | _config("reconstruct", {}), settings)
-    config["placing"] |= {key: config[key] for key in ("length", "metres_per_unit", "storey")}
-    return reconstructing.reconstruct(config | {"images": images, "output": output})
+    config = _merged(_config("reconstruct", {}), settings | {"images": images, "output": output})
+    if misspelt := sorted(config.keys() - _config("reconstruct", {}).keys()):
+        raise unknown("setting", misspelt[0], config.keys() - settings.keys())
+    return reconstructing.reconstruct(config)
 
 
 def score(dataset: Any, predictions: Path | str, name: str, task: str = "points", **settings: Any) -> Record:

@@ -7,7 +7,7 @@ import numpy as np
 
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.photos import Photo
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.system.threads import kernel
 
 GPS_DEVIATION_M = 3.0  # of a camera's own receiver
 

@@ -1,6 +1,8 @@
 """The command line. It imports nothing heavy until a command needs it."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,7 +32,15 @@ COMMANDS = {
 }
 
 
+def collect_seldom() -> None:
+    """Python's garbage collector would take a third of the time that our libraries need to load, and to exit."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        collect_seldom()
     parser = argparse.ArgumentParser(prog="urbanbench", description="Benchmark ways to label city scenes in 3D.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (about, example) in COMMANDS.items():
@@ -50,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if options.config_dir:
         sys.path.append(str(options.config_dir.resolve()))
     try:
-        from urbanbench.benchmark import commands as implementations
+        from urbanbench.benchmark.commands import handlers as implementations
 
         return getattr(implementations, f"{options.command}_command")(options, arguments) or 0
     except (UserError, OSError) as error:
@@ -60,7 +70,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         note(f"error: {cause}")
         return 1
     except MemoryError:
-        note("error: out of memory" + ". Smaller tile_points= and margin_points= need less." * (options.command == "predict"))
+        note(
+            "error: out of memory"
+            + ". Smaller tile_points= and margin_points= need less." * (options.command == "predict")
+        )
         return 1
     except KeyboardInterrupt:
         note(

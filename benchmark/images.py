@@ -8,7 +8,7 @@ from PIL import Image
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.palette import labels_from_colours
 from urbanbench.benchmark.photos import Photo
-from urbanbench.benchmark.threads import in_blocks, kernel
+from urbanbench.benchmark.system.threads import in_blocks, kernel
 from urbanbench.benchmark.types import VOID, Classes, Example
 
 SHAPE_TOLERANCE = 0.01  # a photo may be a smaller or larger copy of what its camera took

@@ -9,7 +9,7 @@ import numpy as np
 
 from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import UserError
-from urbanbench.benchmark.threads import thread_count
+from urbanbench.benchmark.system.threads import thread_count
 
 
 class Texture(Protocol):

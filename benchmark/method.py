@@ -12,9 +12,9 @@ from threadpoolctl import threadpool_limits
 from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import Unsuited, UserError
 from urbanbench.benchmark.meshes import Mesh
+from urbanbench.benchmark.space.upright import Upright
 from urbanbench.benchmark.timing import streamed
 from urbanbench.benchmark.types import Example, Prediction, Scene
-from urbanbench.benchmark.upright import Upright
 
 REACH_M = 40.0
 

@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from urbanbench.benchmark import archive
 from urbanbench.benchmark.errors import UserError, reading
 from urbanbench.benchmark.images import check_photos
-from urbanbench.benchmark.machine import library_versions
 from urbanbench.benchmark.method import Method, check_needs, predict_every_row
-from urbanbench.benchmark.splits import located
+from urbanbench.benchmark.storage import archive
+from urbanbench.benchmark.system.machine import library_versions
+from urbanbench.benchmark.tasks.splits import located
 from urbanbench.benchmark.types import Classes, Example, Prediction, Scene
 
 FORMAT = 1

@@ -12,6 +12,7 @@ from PIL import ExifTags, Image, ImageOps
 from urbanbench.benchmark.errors import reading
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".ppm", ".pgm", ".bmp", ".webp")
+LEAST_PHOTOS = 3  # of a reconstruction
 
 
 @dataclass(frozen=True)

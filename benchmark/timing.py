@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import psutil
 from numba.core.event import install_timer
 
-from urbanbench.benchmark.threads import Item, Result, parallel_map, thread_count
+from urbanbench.benchmark.system.threads import Item, Result, parallel_map, thread_count
 
 TOLERATED_LOAD = 0.15  # of each core that we use
 TOLERATED_COMPILING = 0.03

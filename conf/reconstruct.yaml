@@ -23,8 +23,5 @@ stereo:
   thinning: 3.5 # pixels between the cloud's points
 placing:
   _target_: urbanbench.methods.stereo.placing.Placing
-  length: ${length}
-  metres_per_unit: ${metres_per_unit}
-  storey: ${storey}
 workspace:
   _target_: urbanbench.datasets.workspaces.writing.Workspace

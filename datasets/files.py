@@ -9,11 +9,11 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from urbanbench.benchmark.digests import digest
 from urbanbench.benchmark.errors import UserError, note, reading
-from urbanbench.benchmark.machine import check_memory
-from urbanbench.benchmark.progress import counting
-from urbanbench.benchmark.splits import spatial_fold
+from urbanbench.benchmark.storage.digests import digest
+from urbanbench.benchmark.system.machine import check_memory
+from urbanbench.benchmark.system.progress import counting
+from urbanbench.benchmark.tasks.splits import spatial_fold
 from urbanbench.benchmark.types import VOID, Example, Origin, Split, Truth
 from urbanbench.datasets.classes import LABEL_FIELDS, ClassTable, Code, distinct_codes, find_label_field, label_fields
 from urbanbench.datasets.common import data_folder, matching

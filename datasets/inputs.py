@@ -10,9 +10,8 @@ import numpy as np
 
 from urbanbench.benchmark.cameras import GPS_DEVIATION_M
 from urbanbench.benchmark.errors import UserError, reading
-from urbanbench.benchmark.files import is_marked
-from urbanbench.benchmark.machine import check_memory
-from urbanbench.benchmark.reconstructing import report_of
+from urbanbench.benchmark.storage.files import is_marked
+from urbanbench.benchmark.system.machine import check_memory
 from urbanbench.benchmark.types import Classes, Fixes, Labels, Scene
 from urbanbench.datasets.common import matching
 from urbanbench.datasets.formats.clouds import is_cloud
@@ -21,7 +20,7 @@ from urbanbench.datasets.formats.maps import read_tags
 from urbanbench.datasets.labelled import OUTPUT_SUFFIXES, write_labelled
 from urbanbench.datasets.streams import Stream
 from urbanbench.datasets.workspaces.finding import read_any, workspaces
-from urbanbench.datasets.workspaces.model import Reconstruction
+from urbanbench.datasets.workspaces.model import Reconstruction, report_of
 
 CONVERTING_BYTES = 250  # of memory, for each point
 MODEL_SUFFIXES = (".glb", ".json", ".cityjson")

@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from urbanbench.benchmark.errors import note
-from urbanbench.benchmark.files import MARK, atomically
+from urbanbench.benchmark.storage.files import MARK, atomically
 from urbanbench.benchmark.types import Classes, Labels
 from urbanbench.datasets.formats.columns import COLOURS, COORDINATES, NORMALS, PointFile, plain_name
 from urbanbench.datasets.formats.ply import Ply, write_ply

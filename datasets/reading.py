@@ -10,10 +10,9 @@ from pydantic import Field
 
 from urbanbench.benchmark.errors import UserError, note, reading
 from urbanbench.benchmark.method import finite_rows
-from urbanbench.benchmark.reconstructing import report_of
 from urbanbench.benchmark.types import Scene
 from urbanbench.datasets.formats.columns import up_vector
-from urbanbench.datasets.workspaces.model import Reconstruction
+from urbanbench.datasets.workspaces.model import Reconstruction, report_of
 
 
 @dataclass(kw_only=True)

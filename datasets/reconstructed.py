@@ -13,18 +13,18 @@ from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import Unsuited, UserError
 from urbanbench.benchmark.images import check_photos
 from urbanbench.benchmark.method import finite_rows
-from urbanbench.benchmark.neighbours import nearest
 from urbanbench.benchmark.photos import Photo, photos_in
-from urbanbench.benchmark.reconstructing import report_of
-from urbanbench.benchmark.splits import divide, located, spatial_fold
+from urbanbench.benchmark.space.neighbours import nearest
+from urbanbench.benchmark.space.upright import Upright
+from urbanbench.benchmark.tasks.splits import divide, located, spatial_fold
 from urbanbench.benchmark.types import VOID, Classes, Example, Scene, Split, Truth
-from urbanbench.benchmark.upright import Upright
 from urbanbench.datasets.common import FACADE_CLASSES, matching
 from urbanbench.datasets.files import Labelled
 from urbanbench.datasets.ruemonge import RueMonge
 from urbanbench.datasets.street.dataset import Street
 from urbanbench.datasets.street.export import WRITERS
 from urbanbench.datasets.workspaces.finding import read_any
+from urbanbench.datasets.workspaces.model import report_of
 
 TITLES = {"sfm": "SfM", "pmvs": "PMVS", "cmpmvs": "CMPMVS"}
 LEAST_MATCHED = 0.1

@@ -12,7 +12,7 @@ from urbanbench.benchmark.errors import UserError, reading
 from urbanbench.benchmark.method import finite_rows
 from urbanbench.benchmark.palette import labels_from_colours
 from urbanbench.benchmark.photos import Photo, photos_in
-from urbanbench.benchmark.splits import divide, nearest_side
+from urbanbench.benchmark.tasks.splits import divide, nearest_side
 from urbanbench.benchmark.types import VOID, Example, Origin, Split, Truth
 from urbanbench.datasets.common import FACADE_CLASSES, data_folder
 from urbanbench.datasets.formats.columns import COLOURS

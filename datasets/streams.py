@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from urbanbench.benchmark.errors import note, reading
-from urbanbench.benchmark.tiling import plan_of
+from urbanbench.benchmark.space.tiling import plan_of
 from urbanbench.benchmark.types import Scene
 from urbanbench.datasets.formats.clouds import declared_points, read_pieces
 from urbanbench.datasets.formats.columns import COLOURS

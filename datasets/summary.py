@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from urbanbench.benchmark.method import finite_rows
-from urbanbench.benchmark.reconstructing import report_of
 from urbanbench.datasets.classes import LABEL_FIELDS
-from urbanbench.datasets.workspaces.model import Reconstruction
+from urbanbench.datasets.workspaces.model import Reconstruction, report_of
 
 MOST_LABELS_SHOWN = 60
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from urbanbench.benchmark.building import Seed
+from urbanbench.benchmark.configs.building import Seed
 from urbanbench.benchmark.errors import UserError, reading, unknown
 from urbanbench.benchmark.meshes import Mesh
 from urbanbench.benchmark.method import finite_rows

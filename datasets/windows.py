@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from urbanbench.benchmark import tiling
 from urbanbench.benchmark.errors import note, reading
 from urbanbench.benchmark.method import REACH_M
-from urbanbench.benchmark.progress import tally
+from urbanbench.benchmark.space import tiling
+from urbanbench.benchmark.system.progress import tally
 from urbanbench.benchmark.types import VOID, Example, Scene, Truth
 from urbanbench.datasets.classes import ClassTable, Code
 from urbanbench.datasets.formats.columns import PointFile

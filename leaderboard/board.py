@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from urbanbench.benchmark.records import Record, flattened, is_error
+from urbanbench.benchmark.storage.records import Record, flattened, is_error
 from urbanbench.leaderboard.uncertainty import Bootstrap, interval, is_tied
 
 SCORE_NAMES = {"miou": "mean IoU", "split_accuracy": "split accuracy", "mean_error_m": "mean error"}

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from urbanbench.benchmark.errors import UserError
-from urbanbench.benchmark.files import atomically
-from urbanbench.benchmark.privacy import public_config
-from urbanbench.benchmark.records import BLOCKS, FILE_NAME, SCENE, Record, may_be_shown, read_records, slug
+from urbanbench.benchmark.storage.files import atomically
+from urbanbench.benchmark.storage.privacy import public_config
+from urbanbench.benchmark.storage.records import BLOCKS, FILE_NAME, SCENE, Record, may_be_shown, read_records, slug
 from urbanbench.leaderboard.site.scenes import thinned
 from urbanbench.leaderboard.uncertainty import ratios_of
 

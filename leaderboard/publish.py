@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from urbanbench.benchmark.errors import UserError
-from urbanbench.benchmark.files import PARTIAL, locked, write_text
-from urbanbench.benchmark.progress import counting
-from urbanbench.benchmark.records import slug
+from urbanbench.benchmark.storage.files import PARTIAL, locked, write_text
+from urbanbench.benchmark.storage.records import slug
+from urbanbench.benchmark.system.progress import counting
 from urbanbench.leaderboard.board import Board
 from urbanbench.leaderboard.plots import plot_board
 from urbanbench.leaderboard.site.pages import write_site

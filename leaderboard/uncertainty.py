@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from urbanbench.benchmark.errors import UserError, note, reading
-from urbanbench.benchmark.records import BLOCKS, Record, is_error
+from urbanbench.benchmark.storage.records import BLOCKS, Record, is_error
 
 RESAMPLES, LEAST_BLOCKS = 1000, 3
 TAILS = (0.025, 0.975)

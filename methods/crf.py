@@ -7,8 +7,8 @@ import numpy as np
 
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.method import Method
-from urbanbench.benchmark.neighbours import neighbours_of
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.space.neighbours import neighbours_of
+from urbanbench.benchmark.system.threads import kernel
 from urbanbench.benchmark.timing import stage
 from urbanbench.benchmark.types import Example, Prediction, Scene
 from urbanbench.methods.potts import smoothed

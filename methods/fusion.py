@@ -10,8 +10,8 @@ import numpy as np
 
 from urbanbench.benchmark.errors import UserError, unknown
 from urbanbench.benchmark.method import Method
-from urbanbench.benchmark.metrics import IoU, confusion_by_block
-from urbanbench.benchmark.splits import spatial_fold
+from urbanbench.benchmark.tasks.metrics import IoU, confusion_by_block
+from urbanbench.benchmark.tasks.splits import spatial_fold
 from urbanbench.benchmark.timing import stage
 from urbanbench.benchmark.types import VOID, Example, Prediction, Scene
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from urbanbench.benchmark.threads import kernel, parallel_map
+from urbanbench.benchmark.system.threads import kernel, parallel_map
 from urbanbench.methods.geometry.voxels import group_rows
 
 PRECISION = 1000  # integer costs make the cuts exact and repeatable

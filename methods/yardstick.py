@@ -12,10 +12,10 @@ from scipy import ndimage
 
 from urbanbench.benchmark.errors import Unsuited
 from urbanbench.benchmark.method import Method
-from urbanbench.benchmark.threads import thread_count
+from urbanbench.benchmark.space.upright import Upright
+from urbanbench.benchmark.system.threads import thread_count
 from urbanbench.benchmark.timing import stage
 from urbanbench.benchmark.types import VOID, Example, Prediction, Scene
-from urbanbench.benchmark.upright import Upright
 
 try:
     import pgeof

@@ -7,7 +7,7 @@ import pytest
 from helpers import QUICK
 from urbanbench.benchmark import api
 from urbanbench.benchmark.cli import main
-from urbanbench.benchmark.tracking import OFFLINE
+from urbanbench.benchmark.storage.tracking import OFFLINE
 from urbanbench.datasets.street.dataset import Street
 
 os.environ.update(OFFLINE, HF_HUB_OFFLINE="1")

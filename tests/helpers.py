@@ -6,12 +6,19 @@ from dataclasses import replace
 import laspy
 import numpy as np
 import pyproj
+from PIL import Image
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from urbanbench.benchmark.metrics import IoU, confusion_by_block
+from urbanbench.benchmark.cameras import Camera
+from urbanbench.benchmark.space.upright import unit
+from urbanbench.benchmark.tasks.metrics import IoU, confusion_by_block
 from urbanbench.benchmark.types import Example
-from urbanbench.datasets.common import FACADE_CLASSES
+from urbanbench.datasets.common import FACADE_CLASSES, SKY
 from urbanbench.datasets.formats.ply import write_ply
+from urbanbench.datasets.street.layout import lot_between
+from urbanbench.datasets.street.rendering import nearest_panels
+from urbanbench.datasets.street.shading import LABEL, shade
 
 QUICK = {"classifier": {"n_estimators": 15}}
 TINY = ["dataset.points=4000", "method.classifier.n_estimators=3"]
@@ -98,3 +105,31 @@ def village(seed=0, count=4000, codes=(2, 6, 5)):
     label = np.select([(abs(x - 12) < 7) & (abs(y - 20) < 16), np.hypot(x - 30, (y - 20) / 3) < 6], [1, 2])
     z = 0.02 * x + np.choose(label, [0, 7, random.uniform(3, 12, count)]) + random.normal(0, 0.02, count)
     return np.column_stack([x + 770_000, y + 6_277_000, z + 30]).round(3), np.array(codes)[label]
+
+
+def photograph_house(folder, count=8):
+    """Writes `photos` and `labels` of a generated house with weathered walls. Gives its cameras, points and labels."""
+    random = np.random.default_rng(3)
+    lot = lot_between(1, np.zeros(3), np.array([14.0, 0, 0]), random)
+    stains, cameras, points, labels = random.normal(0, 1, (64, 64, 64)), [], [], []
+    for name in ("photos", "labels"):
+        (folder / name).mkdir(parents=True)
+    for number, along in enumerate(np.linspace(-1, 15, count)):
+        centre = np.array([along, -22 + random.normal(0, 1), 1.7])
+        ahead = unit(np.array([7, 0, 9]) - centre + random.normal(0, 0.5, 3))
+        right = unit(np.cross(ahead, [0, 0, 1]))
+        rotation = np.stack([right, np.cross(ahead, right), ahead])
+        camera = Camera(f"shot {number}.jpg", rotation, centre, (620.0, 620.0), (240.0, 320.0), (480, 640))
+        panel_of, depth = nearest_panels(lot.panels, centre, rotation, camera.lens(), 480, 640)
+        rays = camera.rays(np.indices((640, 480))[::-1].reshape(2, -1).T + 0.5) @ rotation
+        places, label = centre + rays * np.minimum(depth, 100)[:, None], lot.panels[panel_of, LABEL].astype(int)
+        label[panel_of < 0] = SKY
+        grain = sum(ndimage.map_coordinates(stains, places.T / size, order=1, mode="grid-wrap") for size in (0.13, 0.4))
+        colours = shade(lot.panels, panel_of, places) * (1 + 0.13 * grain * (label != SKY))[:, None]
+        photo = Image.fromarray(colours.clip(0, 255).astype(np.uint8).reshape(640, 480, 3))
+        photo.save(folder / "photos" / camera.name, quality=95)
+        Image.fromarray(FACADE_CLASSES.paint(label).reshape(640, 480, 3)).save(folder / f"labels/{camera.stem}.png")
+        cameras.append(camera)
+        points.append(places[label != SKY][::3])
+        labels.append(label[label != SKY][::3])
+    return cameras, np.concatenate(points), np.concatenate(labels)

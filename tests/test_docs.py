@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from helpers import records_in
-from urbanbench.benchmark.config import Composer, choices
+from urbanbench.benchmark.configs.composing import Composer, choices
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

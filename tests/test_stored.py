@@ -8,7 +8,7 @@ import pytest
 from helpers import miou, village
 from urbanbench.benchmark.meshes import Caster
 from urbanbench.benchmark.models import Model
-from urbanbench.benchmark.records import read_records
+from urbanbench.benchmark.storage.records import read_records
 from urbanbench.benchmark.types import Scene
 from urbanbench.datasets.street.dataset import Street
 from urbanbench.leaderboard.board import boards_of

@@ -1,3 +1,3 @@
 # @package metrics.accuracy
 about: the share of labels that are right
-_target_: urbanbench.benchmark.metrics.Accuracy
+_target_: urbanbench.benchmark.tasks.metrics.Accuracy

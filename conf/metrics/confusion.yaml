@@ -1,3 +1,3 @@
 # @package metrics.confusion
 about: the pooled confusion matrix
-_target_: urbanbench.benchmark.metrics.ConfusionMatrix
+_target_: urbanbench.benchmark.tasks.metrics.ConfusionMatrix

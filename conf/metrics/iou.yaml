@@ -1,3 +1,3 @@
 # @package metrics.iou
 about: intersection over union, by class and its mean
-_target_: urbanbench.benchmark.metrics.IoU
+_target_: urbanbench.benchmark.tasks.metrics.IoU

@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from urbanbench.benchmark.building import Seed
+from urbanbench.benchmark.configs.building import Seed
 from urbanbench.benchmark.errors import reading
 from urbanbench.benchmark.types import Example, Split
 from urbanbench.datasets.city.generator import city

@@ -9,8 +9,8 @@ from scipy.spatial import KDTree
 
 from urbanbench.benchmark.errors import unknown
 from urbanbench.benchmark.meshes import Caster, Mesh
-from urbanbench.benchmark.neighbours import nearest
-from urbanbench.benchmark.upright import axes_with_up
+from urbanbench.benchmark.space.neighbours import nearest
+from urbanbench.benchmark.space.upright import axes_with_up
 from urbanbench.datasets.city.cityjson import read_cityjson
 from urbanbench.datasets.city.painting import BUILDING, CITY_CLASSES, GROUND, ROAD, ROOF, Paint, painted
 from urbanbench.datasets.formats.clouds import read_cloud

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from urbanbench.benchmark.meshes import Mesh
-from urbanbench.benchmark.threads import in_blocks, kernel
+from urbanbench.benchmark.system.threads import in_blocks, kernel
 from urbanbench.benchmark.types import Classes
 
 CITY_CLASSES = Classes(

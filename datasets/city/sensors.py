@@ -13,9 +13,9 @@ from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.meshes import Caster, Mesh
 from urbanbench.benchmark.photos import Photo
-from urbanbench.benchmark.progress import counting
+from urbanbench.benchmark.space.upright import unit
+from urbanbench.benchmark.system.progress import counting
 from urbanbench.benchmark.types import TAG_NAMES, VOID, Example, Fixes, Scene, Surface, Tags, Truth
-from urbanbench.benchmark.upright import unit
 from urbanbench.datasets.city.painting import CITY_CLASSES
 
 Share = Annotated[float, Field(ge=0, le=1)]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from urbanbench.benchmark.errors import reading
-from urbanbench.benchmark.machine import check_memory
+from urbanbench.benchmark.system.machine import check_memory
 from urbanbench.datasets.formats.columns import PointFile
 
 TEXT = (".xyz", ".csv", ".tsv", ".txt", ".asc", ".pts", ".pset")

@@ -9,7 +9,7 @@ import numpy as np
 
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.method import largest_magnitude
-from urbanbench.benchmark.threads import in_blocks, kernel
+from urbanbench.benchmark.system.threads import in_blocks, kernel
 from urbanbench.benchmark.types import Scene
 
 COORDINATES, COLOURS, NORMALS = ("x", "y", "z"), ("red", "green", "blue"), ("nx", "ny", "nz")
@@ -111,20 +111,15 @@ class PointFile:
     def triple(self, names: tuple[str, str, str], dtype: Any = None) -> np.ndarray | None:
         if not all(name in self.named for name in names):
             return None
-        columns = [self.named[name] for name in names]
-        result = np.empty((len(self), 3), dtype or np.result_type(*(np.asarray(column[:1]) for column in columns)))
-
-        # A block at a time, so that a file's interleaved rows pass through the processor's cache only once.
-        def fill(start: int, stop: int) -> None:
-            for axis, column in enumerate(columns):
-                result[start:stop, axis] = column[start:stop]
-
-        if all(
-            isinstance(column, np.ndarray) and column.dtype in (np.float32, np.float64, np.uint8) for column in columns
-        ):
-            in_blocks(_interleave, len(result), *columns, result, block=1 << 17)
-        else:
-            in_blocks(fill, len(result), block=1 << 15)
+        columns = [np.asarray(self.named[name]) for name in names]
+        if texts := [name for name, column in zip(names, columns, strict=True) if column.dtype.kind not in "biuf"]:
+            raise ValueError(f"{texts[0]} holds text, not numbers")
+        shared = np.result_type(*columns)
+        shared = np.result_type(shared, np.float32) if shared.kind == "f" else shared  # numba has no half floats
+        result = np.empty((len(self), 3), dtype or shared)
+        in_blocks(
+            _interleave, len(result), *(column.astype(shared, copy=False) for column in columns), result, block=1 << 17
+        )
         return result
 
     def points(self) -> np.ndarray:
@@ -153,6 +148,8 @@ class PointFile:
             if bits is None and colours.max() <= 1:
                 return np.rint(np.maximum(colours, 0) * 255).astype(np.uint8)
         bits = bits or (8 if colours.max() <= 255 else 16)
+        if colours.dtype == np.uint16 and bits == 16:  # as in LAS
+            return (colours >> 8).astype(np.uint8)
         return np.clip(colours // (1 << bits - 8), 0, 255).astype(np.uint8)
 
     def scene(self, fields: Iterable[str] = (), colour_bits: int | None = None) -> Scene:

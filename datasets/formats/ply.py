@@ -9,8 +9,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.system.threads import kernel
 from urbanbench.datasets.formats.columns import PointFile
+from urbanbench.datasets.formats.text import Layout, plain_columns
 
 _CLASSIC = dict(char="i1", uchar="u1", short="i2", ushort="u2", int="i4", uint="u4", float="f4", double="f8")  # noqa: C408
 TYPES = _CLASSIC | {np.dtype(code).name: code for code in (*_CLASSIC.values(), "i8", "u8")}
@@ -55,10 +56,7 @@ class Ply:
                 vertex.count, size = len(rows), vertex.row_bytes
                 self.body = np.fromfile(file, np.uint8, size * len(rows), offset=size * rows.start)
             elif self.encoding == "ascii":
-                try:
-                    self.body = np.fromstring(file.read().rstrip(b"\0\x1a \t\r\n"), sep=" ").view(np.uint8)
-                except ValueError:
-                    raise ValueError("the ASCII body holds something that is not a number") from None
+                self.body = self._numbers(file).view(np.uint8)
             else:
                 self.body = np.fromfile(file, np.uint8)  # not mapped: that would crash if the file were rewritten
         position = 0
@@ -66,6 +64,17 @@ class Ply:
             position = self._locate(element, position)
         if self.body[position:].tobytes().strip(b"" if self.encoding == "ascii" else b"\0\r\n "):
             raise ValueError("the file holds more data than its header declares")
+
+    def _numbers(self, file: BinaryIO) -> np.ndarray:
+        tables = [element for element in self.elements.values() if element.count]
+        if len(tables) == 1 and (
+            columns := plain_columns(self.path, Layout(len(self.header), " ", ".", len(tables[0].properties), None))
+        ):
+            return np.array(columns, float).T.ravel()
+        try:
+            return np.fromstring(file.read().rstrip(b"\0\x1a \t\r\n"), sep=" ")
+        except ValueError:
+            raise ValueError("the ASCII body holds something that is not a number") from None
 
     def columns(self, name: str = "vertex") -> dict[str, np.ndarray]:
         """An element's scalar properties."""

@@ -13,7 +13,8 @@ import numpy as np
 
 from urbanbench.datasets.formats.columns import COLOURS, COORDINATES, NORMALS, PointFile, standard_names
 
-LINES_SEARCHED = 2000  # for the first row of numbers
+LINES_SEARCHED, HEAD_CHARACTERS = 2000, 1 << 18  # for the first row of numbers
+LONG_NUMBER = re.compile(r"[\d.]{17}|\d,\d{12}")
 NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 SPREADSHEET_ERROR = re.compile(r"#(N/A|(DIV/0|VALUE|REF|NUM|NULL)!|NAME\?)")
 COMMENT = re.compile(r"^[ \t]*#.*|[ \t]# .*", re.MULTILINE)
@@ -29,19 +30,21 @@ class Layout(NamedTuple):
     header: list[str] | None
 
 
-def text_of(path: Path) -> str:
+def text_of(path: Path, most: int = -1) -> str:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-        text = file.read()
+        text = file.read(most)
     return SPREADSHEET_ERROR.sub("nan", text) if "#" in text else text
 
 
 def read_text(path: Path, names: Sequence[str] | None = None) -> PointFile:
     """`names` replaces the header, or stands in for a missing one."""
-    text = text_of(path)
-    layout = _layout([line.rstrip() for line in text[: 1 << 20].split("\n")[:LINES_SEARCHED]])
+    layout = _layout([line.rstrip() for line in text_of(path, HEAD_CHARACTERS).split("\n")[:LINES_SEARCHED]])
     is_pts = ".pts" in path.name.lower()[-7:] and layout.separator == " "
-    columns = read_rows(text, layout, counted=is_pts)
+    columns = None if is_pts else plain_columns(path, layout)
+    columns = (
+        read_rows(text_of(path), layout, counted=is_pts) if columns is None else list(map(_whole_if_possible, columns))
+    )
     if names is not None and len(names) != len(columns):
         raise ValueError(f"columns names {len(names)} columns, but the file has {len(columns)}")
     names = names or layout.header or _guessed_names(columns, is_pts)
@@ -57,9 +60,29 @@ def read_text(path: Path, names: Sequence[str] | None = None) -> PointFile:
         if (values := points.named.get(name)) is not None and values.dtype.kind == "U":
             stray = next((str(cell) for cell in values if cell and not _is_number(cell, layout.decimal)), "")
             raise ValueError(
-                f"line {_line_of(text, layout, stray)}: {name} is '{stray[:40]}', which is not a plain number"
+                f"line {_line_of(text_of(path), layout, stray)}: {name} is '{stray[:40]}', which is not a plain number"
             )
     return points
+
+
+def plain_columns(path: Path, layout: Layout) -> list[np.ndarray] | None:
+    """The quick way, for rows of nothing but numbers. None if the file holds anything else."""
+    import pyarrow
+    from pyarrow import csv as arrow
+
+    try:
+        with pyarrow.input_stream(path, compression="gzip" if path.suffix.lower() == ".gz" else None) as file:
+            table = arrow.read_csv(
+                file,
+                arrow.ReadOptions(skip_rows=layout.skipped, column_names=list(map(str, range(layout.width)))),
+                arrow.ParseOptions(delimiter=layout.separator),
+                arrow.ConvertOptions(decimal_point=layout.decimal, null_values=[]),
+            )
+    except (pyarrow.ArrowInvalid, OSError):
+        return None
+    is_plain = all(column.type in (pyarrow.int64(), pyarrow.float64()) for column in table.columns)
+    # Through DLPack, since `to_numpy` would import pandas.
+    return [np.concatenate(list(map(np.from_dlpack, column.chunks))) for column in table.columns] if is_plain else None
 
 
 def read_rows(text: str, layout: Layout, counted: bool = False) -> list[np.ndarray]:
@@ -84,6 +107,8 @@ def read_rows(text: str, layout: Layout, counted: bool = False) -> list[np.ndarr
                 index_col=False,
                 skipinitialspace=layout.separator != "\t",
                 low_memory=False,
+                # The slower way, only where the faster one could differ from `plain_columns` in the last bit.
+                float_precision="round_trip" if LONG_NUMBER.search(text, 0, HEAD_CHARACTERS) else None,
             )
 
     try:
@@ -109,9 +134,16 @@ def _full_rows(text: str, layout: Layout) -> Iterator[str]:
 def _array(column: Any) -> np.ndarray:
     if column.dtype.kind not in "biuf":
         return np.strings.strip(column.fillna("").to_numpy(str))
-    values = column.to_numpy()
-    whole = values.dtype.kind == "f" and np.abs(values).max(initial=0) < 2**31 and (values == np.round(values)).all()
-    return values.astype(np.int64) if whole else values
+    return _whole_if_possible(column.to_numpy())
+
+
+def _whole_if_possible(values: np.ndarray) -> np.ndarray:
+    def is_whole(part: np.ndarray) -> bool:
+        return bool(np.abs(part).max(initial=0) < 2**31 and (part == np.round(part)).all())
+
+    return (
+        values.astype(np.int64) if values.dtype.kind == "f" and is_whole(values[:100]) and is_whole(values) else values
+    )
 
 
 def _has_values(values: np.ndarray) -> bool:
@@ -151,7 +183,8 @@ def _layout(lines: list[str]) -> Layout:
         raise ValueError("no row with three numbers for x, y and z")
     start, separator = first_row
     header = _header(lines[:start], separator)
-    rows = [_cells(COMMENT.sub("", line), separator) for line in lines[start:]]
+    with_commas = [line for line in lines[start + 1 :] if "," in line and separator != ","]
+    rows = [_cells(COMMENT.sub("", line), separator) for line in (lines[start], *with_commas)]
     with_comma = separator != "," and any("," in cell and NUMBER.fullmatch(cell) for row in rows for cell in row)
     width = len(rows[0])
     if header is None and (

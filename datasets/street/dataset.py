@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from urbanbench.benchmark.errors import UserError
-from urbanbench.benchmark.threads import parallel_map
+from urbanbench.benchmark.system.threads import parallel_map
 from urbanbench.benchmark.types import Boxes, Example, Scene, Split, Truth
 from urbanbench.datasets.common import FACADE_CLASSES
 from urbanbench.datasets.street.layout import Layout, Lot

@@ -12,7 +12,7 @@ from PIL import Image
 
 from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.photos import Photo
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.system.threads import kernel
 from urbanbench.benchmark.types import VOID
 from urbanbench.datasets.common import FACADE_CLASSES, SKY
 from urbanbench.datasets.street.layout import Lot

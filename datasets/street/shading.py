@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from urbanbench.benchmark.threads import in_blocks, kernel
+from urbanbench.benchmark.system.threads import in_blocks, kernel
 
 PLAIN, STONE, BRICK, TILES, WOOD, GLASS, DISPLAY, RAILING, AIR = range(9)
 # Columns of a panel's row. The last three are its building's light: exposure, and where the shadow ends.

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 from scipy import ndimage
 
-from urbanbench.benchmark.threads import parallel_map
+from urbanbench.benchmark.system.threads import parallel_map
 from urbanbench.benchmark.types import VOID, Example, Scene, Truth
 from urbanbench.datasets.common import FACADE_CLASSES, SKY
 from urbanbench.datasets.street.layout import Lot, lot_between

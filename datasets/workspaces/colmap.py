@@ -1,5 +1,6 @@
 """COLMAP's sparse models, through pycolmap, and its dense fused.ply."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,13 +10,14 @@ import numpy as np
 
 from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import reading
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.system.threads import kernel
 from urbanbench.benchmark.types import Scene
 from urbanbench.datasets.formats.clouds import read_cloud
 from urbanbench.datasets.formats.columns import PointFile
 from urbanbench.datasets.workspaces.model import Reconstruction, with_photos
 
 LENSES = {"SIMPLE_PINHOLE": 3, "PINHOLE": 4, "SIMPLE_RADIAL": 4, "RADIAL": 5, "OPENCV": 8}  # parameters, in id order
+SPACED_NAME = re.compile(r"^(\d+)(?: \S+){8} (\S+ .*\.[A-Za-z]{3,4}) *$", re.MULTILINE)
 UNDISTORT = "undistort the model with COLMAP's image_undistorter first"
 
 
@@ -36,6 +38,10 @@ def read_sparse(path: Path) -> Reconstruction:
                 _check_whole(name, part.read_bytes())
     (model.read_binary if path.suffix == ".bin" else model.read_text)(str(folder))
     images = [model.images[image_id] for image_id in model.reg_image_ids()]
+    if path.suffix == ".txt":  # COLMAP's reader cuts a name at its first space
+        names = dict(SPACED_NAME.findall((folder / "images.txt").read_text("utf-8", errors="replace")))
+        for image in images:
+            image.name = names.get(str(image.image_id), image.name)
     point_ids = sorted(model.points3D)
     row_of, points = (
         {point_id: row for row, point_id in enumerate(point_ids)},

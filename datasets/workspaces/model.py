@@ -1,15 +1,19 @@
 """What every reconstruction is read into."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import numpy as np
 
 from urbanbench.benchmark.cameras import Camera
+from urbanbench.benchmark.errors import reading
 from urbanbench.benchmark.photos import Photo, photos_in
 from urbanbench.datasets.formats.columns import PointFile
 
+REPORT = "reconstruction.json"
 Line = tuple[int, str]  # its number, and its text
 
 
@@ -108,3 +112,14 @@ def tracks(lines: Sequence[Line], lead: int) -> tuple[np.ndarray, np.ndarray, np
     rows = np.reshape(measured, (-1, 4))
     views = np.column_stack([np.repeat(np.arange(len(lines)), lengths), rows[:, 0]]).astype(int)
     return np.reshape(leads, (len(lines), lead)), views, rows[:, 2:]
+
+
+def report_of(path: Path) -> dict[str, Any]:
+    """Of the workspace that a path is, or is the cloud or a model file of; empty if `reconstruct` did not make it."""
+    path = path.absolute()
+    for folder, inner in zip((path, *path.parents), ((), ("fused.ply", "sparse"), ("sparse",)), strict=False):
+        if (folder / REPORT).is_file() and (folder == path or path.relative_to(folder).parts[0] in inner):
+            with reading(folder / REPORT):
+                found = json.loads((folder / REPORT).read_bytes())
+            return found if isinstance(found, dict) and "scale_is_estimate" in found else {}
+    return {}

@@ -12,13 +12,12 @@ from pydantic import Field
 
 from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import UserError
-from urbanbench.benchmark.files import atomically, write_text
 from urbanbench.benchmark.images import SHAPE_TOLERANCE
-from urbanbench.benchmark.neighbours import nearest
-from urbanbench.benchmark.photos import Photo
-from urbanbench.benchmark.progress import counting, tally
-from urbanbench.benchmark.reconstructing import LEAST_PHOTOS
-from urbanbench.benchmark.threads import thread_count
+from urbanbench.benchmark.photos import LEAST_PHOTOS, Photo
+from urbanbench.benchmark.space.neighbours import nearest
+from urbanbench.benchmark.storage.files import atomically, write_text
+from urbanbench.benchmark.system.progress import counting, tally
+from urbanbench.benchmark.system.threads import thread_count
 from urbanbench.benchmark.types import Scene
 from urbanbench.datasets.workspaces import colmap
 from urbanbench.datasets.workspaces.finding import read_any, workspaces

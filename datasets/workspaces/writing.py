@@ -1,22 +1,25 @@
 """Writes a reconstruction as a COLMAP dense workspace, and runs COLMAP's own stereo where there is CUDA."""
 
+import json
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from urbanbench.benchmark.files import atomically
+from urbanbench.benchmark.storage.files import atomically, write_text
 from urbanbench.benchmark.types import Scene
 from urbanbench.datasets.formats.clouds import read_cloud
-from urbanbench.datasets.formats.columns import COLOURS, COORDINATES, NORMALS
+from urbanbench.datasets.formats.columns import PointFile
 from urbanbench.datasets.formats.ply import write_ply
 from urbanbench.datasets.workspaces import colmap
+from urbanbench.datasets.workspaces.model import REPORT
 
 
 @dataclass
 class Workspace:
-    def write(self, folder: Path, sparse: Scene, views: np.ndarray, dense: Scene, comment: str) -> None:
+    def write(self, folder: Path, sparse: Scene, views: np.ndarray, dense: Scene, report: dict[str, Any]) -> None:
         """The cloud comes last, since it is what marks the folder as a workspace."""
         (folder / "fused.ply").unlink(missing_ok=True)
         for part in ("images", "sparse"):
@@ -25,12 +28,10 @@ class Workspace:
         for camera in sparse.cameras:
             shutil.copyfile(camera.image.path, folder / "images" / camera.name)
         colmap.model_of(sparse.cameras, sparse, views).write_binary(str(folder / "sparse"))
-        triples = ((COORDINATES, dense.points), (NORMALS, dense.normals), (COLOURS, dense.colours))
-        columns = {
-            name: array[:, axis] for names, array in triples if array is not None for axis, name in enumerate(names)
-        }
+        write_text(folder / REPORT, json.dumps(report, indent=1) + "\n")
+        columns = PointFile.of(dense.points, dense.colours, dense.normals).columns
         with atomically(folder / "fused.ply") as partial, partial.open("wb") as file:
-            write_ply(file, columns, comments=(comment,))
+            write_ply(file, columns, comments=(f"metres with z up; scale: {report['scale']}",))
 
     def has_cuda(self) -> bool:
         pycolmap = colmap.quiet_pycolmap()

@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from urbanbench.benchmark.records import Record, flattened, slug
+from urbanbench.benchmark.storage.records import Record, flattened, slug
 from urbanbench.leaderboard.board import Board, Row, boards_of
 from urbanbench.leaderboard.plots import OTHER, STYLE, save
 from urbanbench.leaderboard.tables import number, text_table, time_cell

@@ -14,8 +14,8 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from urbanbench.benchmark.errors import note
-from urbanbench.benchmark.progress import counting
-from urbanbench.benchmark.records import Record, flattened, is_error, slug
+from urbanbench.benchmark.storage.records import Record, flattened, is_error, slug
+from urbanbench.benchmark.system.progress import counting
 from urbanbench.leaderboard import published, tables
 from urbanbench.leaderboard.board import Board, Row
 from urbanbench.leaderboard.site.scenes import write_scenes

@@ -8,7 +8,7 @@ import numpy as np
 
 from urbanbench.benchmark.errors import Unsuited, UserError
 from urbanbench.benchmark.method import Part
-from urbanbench.benchmark.threads import thread_count
+from urbanbench.benchmark.system.threads import thread_count
 from urbanbench.methods.classifiers.trees import Boosted, Forest
 
 

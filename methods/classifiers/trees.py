@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from urbanbench.benchmark.method import Part
-from urbanbench.benchmark.threads import in_blocks, kernel
+from urbanbench.benchmark.system.threads import in_blocks, kernel
 
 BATCH = 128
 MOST_SWEPT_LEAVES = 128  # node numbers must fit a byte

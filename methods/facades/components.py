@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from urbanbench.benchmark.neighbours import neighbours_of
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.space.neighbours import neighbours_of
+from urbanbench.benchmark.system.threads import kernel
 from urbanbench.methods.geometry.voxels import group_rows
 
 NEIGHBOURS = 7

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from urbanbench.benchmark.digests import digest
 from urbanbench.benchmark.errors import UserError
-from urbanbench.benchmark.files import MARK, atomically
-from urbanbench.benchmark.gltf import Placing, textured
 from urbanbench.benchmark.method import finite_rows
-from urbanbench.benchmark.threads import parallel_map
+from urbanbench.benchmark.space.upright import axes_with_up
+from urbanbench.benchmark.storage.digests import digest
+from urbanbench.benchmark.storage.files import MARK, atomically
+from urbanbench.benchmark.storage.gltf import Placing, textured
+from urbanbench.benchmark.system.threads import parallel_map
 from urbanbench.benchmark.types import Classes, Prediction, Scene
-from urbanbench.benchmark.upright import axes_with_up
 from urbanbench.methods.facades.facade import rows_by_facade
 from urbanbench.methods.facades.model import FacadeModel, facade_models, front
 from urbanbench.methods.facades.texture import best_cameras, ortho_image

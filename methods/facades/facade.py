@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from urbanbench.benchmark.space.upright import Upright, transform
 from urbanbench.benchmark.types import Boxes
-from urbanbench.benchmark.upright import Upright, transform
 from urbanbench.methods.facades.parts import Labels
 from urbanbench.methods.facades.terraces import Terraces
 from urbanbench.methods.geometry.cloud import Cloud

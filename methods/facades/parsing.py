@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from urbanbench.benchmark.building import checked
+from urbanbench.benchmark.configs.building import checked
 from urbanbench.benchmark.method import Method
-from urbanbench.benchmark.tasks import TRUE_FACADES
+from urbanbench.benchmark.tasks.labelling import TRUE_FACADES
 from urbanbench.benchmark.timing import in_parallel, stage
 from urbanbench.benchmark.types import VOID, Boxes, Classes, Example, Prediction, Scene
 from urbanbench.methods.facades.facade import Facade, in_scene, rows_by_facade

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.system.threads import kernel
 
 CELL_M = 0.04
 TIGHTEN_M = 0.5  # how far an edge may move

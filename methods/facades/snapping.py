@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.system.threads import kernel
 
 
 def snapped(boxes: np.ndarray, reaches: np.ndarray) -> np.ndarray:

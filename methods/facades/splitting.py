@@ -9,9 +9,9 @@ from scipy import ndimage
 from sklearn.cluster import affinity_propagation
 
 from urbanbench.benchmark.method import Part
-from urbanbench.benchmark.neighbours import nearest
-from urbanbench.benchmark.tasks import TRUE_FACADES
-from urbanbench.benchmark.threads import parallel_map
+from urbanbench.benchmark.space.neighbours import nearest
+from urbanbench.benchmark.system.threads import parallel_map
+from urbanbench.benchmark.tasks.labelling import TRUE_FACADES
 from urbanbench.methods.facades import bays
 from urbanbench.methods.facades.bays import COLUMN_M, Strip
 from urbanbench.methods.facades.components import component_boxes, neighbour_graph

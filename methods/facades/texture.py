@@ -7,9 +7,9 @@ from PIL import Image
 from scipy import ndimage
 
 from urbanbench.benchmark.cameras import Camera
-from urbanbench.benchmark.threads import parallel_map
+from urbanbench.benchmark.space.upright import unit
+from urbanbench.benchmark.system.threads import parallel_map
 from urbanbench.benchmark.types import Classes, Prediction, Scene
-from urbanbench.benchmark.upright import unit
 from urbanbench.methods.facades.model import FacadeModel
 from urbanbench.methods.geometry.rasters import cell_means
 from urbanbench.methods.images.rectify import sample

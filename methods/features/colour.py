@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from urbanbench.benchmark.threads import in_blocks, kernel
+from urbanbench.benchmark.system.threads import in_blocks, kernel
 
 _LEVELS = np.arange(256) / 255
 _LINEAR = np.where(_LEVELS > 0.04045, ((_LEVELS + 0.055) / 1.055) ** 2.4, _LEVELS / 12.92)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from urbanbench.benchmark.errors import Unsuited, UserError
-from urbanbench.benchmark.threads import parallel_map
+from urbanbench.benchmark.system.threads import parallel_map
 from urbanbench.benchmark.timing import stage
 from urbanbench.benchmark.types import Scene
 from urbanbench.methods.features.base import Block, Features, in_pieces

@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 from scipy import ndimage
 
-from urbanbench.benchmark.neighbours import neighbours_of
-from urbanbench.benchmark.threads import in_blocks, kernel, parallel_map
+from urbanbench.benchmark.space.neighbours import neighbours_of
+from urbanbench.benchmark.system.threads import in_blocks, kernel, parallel_map
 from urbanbench.benchmark.timing import stage
 from urbanbench.methods.features.base import Block, in_pieces
 from urbanbench.methods.geometry.cloud import Cloud

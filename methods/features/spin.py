@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from urbanbench.benchmark.threads import in_blocks, kernel
+from urbanbench.benchmark.system.threads import in_blocks, kernel
 from urbanbench.methods.geometry.shape import MOMENTS, patches_of, principal_axes
 from urbanbench.methods.geometry.voxels import Groups, group_rows, voxelise
 

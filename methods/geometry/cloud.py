@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from urbanbench.benchmark.neighbours import neighbours_of
+from urbanbench.benchmark.space.neighbours import neighbours_of
+from urbanbench.benchmark.space.upright import Upright
 from urbanbench.benchmark.types import Scene
-from urbanbench.benchmark.upright import Upright
 from urbanbench.methods.geometry.shape import shapes_of_neighbours
 
 NORMAL_NEIGHBOURS = 14

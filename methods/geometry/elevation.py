@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.system.threads import kernel
 from urbanbench.methods.geometry.cloud import Cloud
 from urbanbench.methods.geometry.frames import Frame
 

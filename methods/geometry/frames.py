@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 from scipy.spatial import KDTree
 
-from urbanbench.benchmark.neighbours import nearest
-from urbanbench.benchmark.threads import kernel, parallel_map
-from urbanbench.benchmark.upright import axes_with_up, transform, unit
+from urbanbench.benchmark.space.neighbours import nearest
+from urbanbench.benchmark.space.upright import axes_with_up, transform, unit
+from urbanbench.benchmark.system.threads import kernel, parallel_map
 from urbanbench.methods.geometry.cloud import Cloud
 from urbanbench.methods.geometry.shape import patches_of, shapes_around
 from urbanbench.methods.geometry.voxels import Groups, group_rows

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from urbanbench.benchmark.threads import kernel, parallel_map
+from urbanbench.benchmark.system.threads import kernel, parallel_map
 from urbanbench.methods.geometry.voxels import tiles_of
 
 CELL_M = 0.5

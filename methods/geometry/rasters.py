@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from urbanbench.benchmark.threads import in_blocks, kernel
+from urbanbench.benchmark.system.threads import in_blocks, kernel
 
 
 class Box(NamedTuple):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from urbanbench.benchmark.threads import in_blocks, kernel
+from urbanbench.benchmark.system.threads import in_blocks, kernel
 from urbanbench.methods.geometry.voxels import Grid, voxelise
 
 # The columns of a row of moments: the count, the sums of x, y, z, then of xx, xy, xz, yy, yz, zz.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from urbanbench.benchmark.upright import axes_with_up, unit
+from urbanbench.benchmark.space.upright import axes_with_up, unit
 from urbanbench.methods.geometry.shape import Patches, patches_of, shapes_around
 from urbanbench.methods.geometry.voxels import voxelise
 

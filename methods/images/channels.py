@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.system.threads import kernel
 from urbanbench.methods.features.colour import lab
 
 LIGHT, RED, YELLOW, UPRIGHT_EDGE, LEVEL_EDGE, SLANTED_EDGE, SPOTS = range(CHANNELS := 7)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from urbanbench.benchmark.method import Part
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.system.threads import kernel
 from urbanbench.benchmark.timing import stage
 
 

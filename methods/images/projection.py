@@ -15,8 +15,8 @@ from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import Unsuited
 from urbanbench.benchmark.images import read_labels
 from urbanbench.benchmark.method import Method, finite_rows
-from urbanbench.benchmark.neighbours import nearest
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.space.neighbours import nearest
+from urbanbench.benchmark.system.threads import kernel
 from urbanbench.benchmark.timing import stage, streamed
 from urbanbench.benchmark.types import VOID, Example, Prediction, Scene, Truth
 from urbanbench.methods.images.sight import Sight, Sighting, Visibility, covering

@@ -7,8 +7,8 @@ from PIL import Image
 
 from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.images import bracket, resized_labels
-from urbanbench.benchmark.threads import kernel
-from urbanbench.benchmark.upright import unit
+from urbanbench.benchmark.space.upright import unit
+from urbanbench.benchmark.system.threads import kernel
 
 MOST_YAW_DEGREES = 40
 MOST_SLOPE = 1.8  # of a ray that still lands on the canvas; about 60 degrees

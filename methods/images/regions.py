@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from urbanbench.benchmark.method import Part
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.system.threads import kernel
 from urbanbench.benchmark.timing import stage
 from urbanbench.methods.classifiers.fitting import fit_classifier
 from urbanbench.methods.classifiers.sampling import Draw, pooled

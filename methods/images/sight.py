@@ -10,7 +10,7 @@ import numpy as np
 
 from urbanbench.benchmark.cameras import Camera, to_pixel
 from urbanbench.benchmark.method import Part
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.system.threads import kernel
 from urbanbench.benchmark.timing import streamed
 from urbanbench.benchmark.types import Scene
 from urbanbench.methods.geometry.cloud import Cloud

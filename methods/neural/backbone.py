@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from urbanbench.benchmark.digests import digest
 from urbanbench.benchmark.errors import Unsuited, one_line, reading
 from urbanbench.benchmark.method import Part
+from urbanbench.benchmark.storage.digests import digest
 from urbanbench.methods.neural.runtime import Runtime, weights_of
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read when the hub's client is imported

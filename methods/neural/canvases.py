@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.system.threads import kernel
 from urbanbench.benchmark.timing import stage
 from urbanbench.benchmark.types import Scene
 from urbanbench.methods.features.colour import shade_free

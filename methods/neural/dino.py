@@ -15,7 +15,7 @@ from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import Unsuited, UserError
 from urbanbench.benchmark.images import read_labels, resized_labels
 from urbanbench.benchmark.method import ImageMethod
-from urbanbench.benchmark.progress import counting
+from urbanbench.benchmark.system.progress import counting
 from urbanbench.benchmark.timing import stage, streamed
 from urbanbench.benchmark.types import VOID, Example, Scene
 from urbanbench.methods.images.rectify import Rectified, rectify
@@ -60,7 +60,7 @@ class Decoder(nn.Module):
 @dataclass(eq=False)
 class Dino(ImageMethod):
     backbone: Backbone = field(default_factory=Backbone)
-    training: Training = field(default_factory=Training)
+    training: Training = field(default_factory=lambda: Training(members=4, steps=450))
     patches: Annotated[int, Field(ge=8, le=160)] = 56  # down the rectified photo
     copies: Count = 3  # of each training photo: mirrored, stretched and recoloured
     widths: Annotated[tuple[Count, ...], Field(min_length=PATCH_LEVEL + 1)] = (32, 48, 128, 128)

@@ -11,7 +11,7 @@ from pydantic import Field
 from torch import nn
 
 from urbanbench.benchmark.method import Method
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.system.threads import kernel
 from urbanbench.benchmark.timing import batch_size, in_parallel, stage
 from urbanbench.benchmark.types import VOID, Example, Prediction, Scene
 from urbanbench.methods.features.context import Context
@@ -41,7 +41,7 @@ class Network(nn.Module):
 @dataclass(eq=False)
 class FacadeNet(Method):
     context: Context = field(default_factory=Context)
-    training: Training = field(default_factory=Training)
+    training: Training = field(default_factory=lambda: Training(members=4, steps=550))
     widths: Annotated[tuple[Count, ...], Field(min_length=1)] = (32, 48, 64, 96, 128)
     cell: Annotated[float, Field(ge=0.05, le=5)] | None = None  # metres
 

@@ -10,11 +10,11 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from urbanbench.benchmark.method import Method
-from urbanbench.benchmark.progress import counting
-from urbanbench.benchmark.threads import in_blocks, kernel
+from urbanbench.benchmark.space.upright import Upright
+from urbanbench.benchmark.system.progress import counting
+from urbanbench.benchmark.system.threads import in_blocks, kernel
 from urbanbench.benchmark.timing import stage, streamed
 from urbanbench.benchmark.types import VOID, Example, Prediction, Scene
-from urbanbench.benchmark.upright import Upright
 from urbanbench.methods.features.colour import shade_free
 from urbanbench.methods.features.context import Context
 from urbanbench.methods.features.overhead_context import overhead_context
@@ -46,11 +46,11 @@ class Described(NamedTuple):
 @dataclass(eq=False)
 class Gnn(Method):
     context: Context = field(default_factory=lambda: Context("above"))  # chooses colours and fields
-    training: Training = field(default_factory=Training)
+    training: Training = field(default_factory=lambda: Training(members=4, balance=0.55))
     widths: Annotated[tuple[Annotated[int, Field(ge=3)], ...], Field(min_length=1)] = (48, 72, 96, 96, 96)
     voxel: Annotated[float, Field(ge=0.01, le=50)] | None = None  # metres
     normals: bool = True  # tell a surface's front by the scene's normals, if all training scenes have them
-    points: Count = 4_000_000  # the training scenes are varied and copied until there are this many
+    points: Count = 3_000_000  # the training scenes are varied and copied until there are this many
     noise: Annotated[float, Field(ge=0, le=1)] = 0.2  # on the voxels' features in training, in standard deviations
     sided: bool = field(default=False, init=False)
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.system.threads import kernel
 from urbanbench.methods.geometry.voxels import Grid, means, voxelise
 from urbanbench.methods.neural.unet import PointHead
 

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from urbanbench.benchmark.devices import current_device
 from urbanbench.benchmark.errors import UserError
-from urbanbench.benchmark.threads import thread_count
+from urbanbench.benchmark.system.devices import current_device
+from urbanbench.benchmark.system.threads import thread_count
 
 Weights = dict[str, np.ndarray]
 Network = TypeVar("Network", bound=torch.nn.Module)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from urbanbench.benchmark.method import Part
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.system.threads import kernel
 
 MOST_DEVIATIONS = 6
 

@@ -11,8 +11,8 @@ from pydantic import Field
 
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.method import Part
-from urbanbench.benchmark.progress import tally
-from urbanbench.benchmark.threads import parallel_map
+from urbanbench.benchmark.system.progress import tally
+from urbanbench.benchmark.system.threads import parallel_map
 from urbanbench.benchmark.timing import Timing, charge, stage
 from urbanbench.methods.neural.runtime import Runtime, Weights, own_threads, weights_of
 
@@ -28,7 +28,7 @@ class Training(Part):
     steps: Count = 500  # for each
     batch: Count = 4  # crops
     rate: Annotated[float, Field(gt=0)] = 0.004
-    decay: Annotated[float, Field(ge=0)] = 0.1
+    decay: Annotated[float, Field(ge=0)] = 0.3
     balance: Annotated[float, Field(ge=0, le=1)] = 0.3  # between the classes' own frequencies (0) and a uniform prior
 
     def shorten(self) -> None:

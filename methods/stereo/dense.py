@@ -12,9 +12,9 @@ from scipy import sparse
 
 from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import UserError
-from urbanbench.benchmark.files import atomically
-from urbanbench.benchmark.progress import counting
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.storage.files import atomically
+from urbanbench.benchmark.system.progress import counting
+from urbanbench.benchmark.system.threads import kernel
 from urbanbench.benchmark.timing import streamed
 from urbanbench.benchmark.types import Scene
 from urbanbench.methods.geometry.cloud import estimate_normals

@@ -11,8 +11,8 @@ from scipy import ndimage, signal
 
 from urbanbench.benchmark.cameras import GPS_DEVIATION_M, Camera
 from urbanbench.benchmark.errors import UserError, unknown
+from urbanbench.benchmark.space.upright import Upright, axes_with_up, unit
 from urbanbench.benchmark.types import Scene
-from urbanbench.benchmark.upright import Upright, axes_with_up, unit
 from urbanbench.methods.features.colour import shade_free
 from urbanbench.methods.geometry.cloud import Cloud
 from urbanbench.methods.geometry.elevation import CELL_M, elevation_of

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from urbanbench.benchmark.cameras import Camera
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.system.threads import kernel
 
 COARSEST_PIXELS = 280  # along the longer side
 MOST_PLANES, FINE_PLANES = 192, 9

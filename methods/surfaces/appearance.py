@@ -3,8 +3,8 @@
 import numpy as np
 
 from urbanbench.benchmark.meshes import Atlas, Mesh
-from urbanbench.benchmark.neighbours import nearest
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.space.neighbours import nearest
+from urbanbench.benchmark.system.threads import kernel
 from urbanbench.methods.surfaces.photometry import GREY_DEVIATION, Evidence
 from urbanbench.methods.surfaces.views import Sights, Views
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.system.threads import kernel
 
 PRIOR_COUNT = 4.0  # kappa and nu of the normal-inverse-Wishart prior
 PRIOR_VARIANCE = 0.1

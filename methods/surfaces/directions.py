@@ -5,7 +5,7 @@ A basis is a (3, 3) matrix whose rows are a mean direction and two tangents at i
 
 import numpy as np
 
-from urbanbench.benchmark.threads import in_blocks, kernel
+from urbanbench.benchmark.system.threads import in_blocks, kernel
 from urbanbench.methods.surfaces.conjugate import Moments
 
 # The basis of each of a frame's six directions, in the frame's own axes.

@@ -5,7 +5,7 @@ Lengths are in cells. Cell (i, j) has the nodes (i, j) to (i + 1, j + 1), and th
 
 import numpy as np
 
-from urbanbench.benchmark.threads import kernel
+from urbanbench.benchmark.system.threads import kernel
 
 LAYER_GAP = 1.0
 LAYER_POINTS = 4

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.vq import kmeans2, vq
 
-from urbanbench.benchmark.threads import in_blocks, kernel
+from urbanbench.benchmark.system.threads import in_blocks, kernel
 from urbanbench.methods.surfaces import directions
 from urbanbench.methods.surfaces.conjugate import (
     PRIOR_COUNT,

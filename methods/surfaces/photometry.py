@@ -11,8 +11,8 @@ from scipy.spatial.transform import Rotation
 
 from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.meshes import Mesh
-from urbanbench.benchmark.threads import kernel
-from urbanbench.benchmark.upright import Upright
+from urbanbench.benchmark.space.upright import Upright
+from urbanbench.benchmark.system.threads import kernel
 from urbanbench.methods.surfaces.terms import Rows, along_normals
 from urbanbench.methods.surfaces.views import Sights, Views
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from urbanbench.benchmark.errors import UserError
-from urbanbench.benchmark.neighbours import nearest
+from urbanbench.benchmark.space.neighbours import nearest
 from urbanbench.methods.geometry.shape import shapes_of_neighbours
 
 NEIGHBOURS = 12

@@ -10,7 +10,7 @@ from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.meshes import Caster, Mesh
 from urbanbench.benchmark.method import GeometryMethod
-from urbanbench.benchmark.progress import counting
+from urbanbench.benchmark.system.progress import counting
 from urbanbench.benchmark.timing import stage
 from urbanbench.benchmark.types import Scene
 from urbanbench.methods.surfaces.appearance import expected_colours, textured

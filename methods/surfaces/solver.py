@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from urbanbench.benchmark.meshes import Mesh
-from urbanbench.benchmark.threads import in_blocks, kernel
+from urbanbench.benchmark.system.threads import in_blocks, kernel
 from urbanbench.methods.surfaces.terms import Hinges, Rows
 
 STEP_DEVIATION_M, LONGEST_STEP_M = 0.5, 0.7

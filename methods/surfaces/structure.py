@@ -8,7 +8,7 @@ from pydantic import Field
 
 from urbanbench.benchmark.meshes import Mesh
 from urbanbench.benchmark.method import Part
-from urbanbench.benchmark.neighbours import nearest
+from urbanbench.benchmark.space.neighbours import nearest
 from urbanbench.benchmark.types import TAG_NAMES, Tags
 from urbanbench.methods.surfaces.appearance import WELL_SEEN
 from urbanbench.methods.surfaces.mixture import Mixture, Triangles

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from urbanbench.benchmark.meshes import Caster, Mesh
-from urbanbench.benchmark.threads import in_blocks, kernel
+from urbanbench.benchmark.system.threads import in_blocks, kernel
 
 OUTLIER_DEVIATIONS = 2.5
 THINNEST_M = 0.15  # a thinner triangle is taken for this thick, so that its normal is not infinitely sensitive

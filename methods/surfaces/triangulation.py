@@ -9,7 +9,7 @@ from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.meshes import Mesh, compact
 from urbanbench.benchmark.method import GeometryMethod
-from urbanbench.benchmark.neighbours import nearest
+from urbanbench.benchmark.space.neighbours import nearest
 from urbanbench.benchmark.timing import stage
 from urbanbench.benchmark.types import Scene
 from urbanbench.methods.geometry.voxels import voxelise

@@ -10,7 +10,7 @@ from PIL import Image, ImageFilter
 from urbanbench.benchmark.cameras import Camera, to_pixel
 from urbanbench.benchmark.images import bracket
 from urbanbench.benchmark.meshes import Caster, Mesh
-from urbanbench.benchmark.threads import Result, kernel, parallel_map
+from urbanbench.benchmark.system.threads import Result, kernel, parallel_map
 
 LEAST_COSINE = 0.2
 HIDDEN_M = 0.5  # a place is hidden by a face that lies this far in front of it

@@ -1,8 +1,8 @@
 import pytest
 
 from urbanbench.benchmark import api
-from urbanbench.benchmark.building import build, build_method
-from urbanbench.benchmark.config import Composer
+from urbanbench.benchmark.configs.building import build, build_method
+from urbanbench.benchmark.configs.composing import Composer
 from urbanbench.benchmark.errors import Unsuited, UserError
 
 

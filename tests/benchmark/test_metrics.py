@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score, jaccard_score
 
-from urbanbench.benchmark.metrics import Accuracy, IoU, confusion_by_block
+from urbanbench.benchmark.tasks.metrics import Accuracy, IoU, confusion_by_block
 from urbanbench.datasets.common import FACADE_CLASSES
 
 

@@ -9,11 +9,12 @@ import pytest
 from PIL import Image
 
 from helpers import QUICK, records_in
-from urbanbench.benchmark import api, digests, timing
+from urbanbench.benchmark import api, timing
 from urbanbench.benchmark.errors import Unsuited
 from urbanbench.benchmark.method import Method
-from urbanbench.benchmark.privacy import public_config, public_message
-from urbanbench.benchmark.splits import divide, spatial_fold
+from urbanbench.benchmark.storage import digests
+from urbanbench.benchmark.storage.privacy import public_config, public_message
+from urbanbench.benchmark.tasks.splits import divide, spatial_fold
 from urbanbench.benchmark.types import Example, Prediction, Scene, Split, Truth
 from urbanbench.datasets.street.dataset import Street
 from urbanbench.methods.crf import Crf

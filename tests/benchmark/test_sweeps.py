@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from helpers import TINY, records_in, save_ruemonge
-from urbanbench.benchmark.tracking import local_uri
+from urbanbench.benchmark.storage.tracking import local_uri
 
 COMMAND = [sys.executable, "-c", "import sys; from urbanbench.benchmark.cli import main; sys.exit(main())"]
 OUTSIDE = """
@@ -193,7 +193,7 @@ def test_ray_runs_two_workers_on_loopback_and_nothing_that_looks_for_a_cloud(min
             with contextlib.suppress(psutil.Error):
                 family = [psutil.Process(sweep.pid), *psutil.Process(sweep.pid).children(recursive=True)]
                 programs |= set(lines := [" ".join(process.cmdline()[:4]) for process in family])
-                most_jobs = max(most_jobs, sum("benchmark.worker" in line for line in lines))
+                most_jobs = max(most_jobs, sum("runs.worker" in line for line in lines))
                 links = [link for process in family for link in process.net_connections()]
                 addresses |= {
                     end.ip.removeprefix("::ffff:") for link in links for end in (link.laddr, link.raddr) if end

@@ -8,11 +8,11 @@ import trimesh
 
 from helpers import records_in, save_las, village
 from urbanbench.benchmark import api
-from urbanbench.benchmark.digests import digest
 from urbanbench.benchmark.errors import UserError
-from urbanbench.benchmark.mesh_files import write_glb
 from urbanbench.benchmark.meshes import Atlas, Caster, Mesh
-from urbanbench.benchmark.surface_metrics import Comparison
+from urbanbench.benchmark.storage.digests import digest
+from urbanbench.benchmark.storage.mesh_files import write_glb
+from urbanbench.benchmark.tasks.surface_metrics import Comparison
 from urbanbench.benchmark.types import TAG_NAMES, Scene
 from urbanbench.datasets.city import generator
 from urbanbench.datasets.city.cityjson import read_cityjson
@@ -161,7 +161,7 @@ def test_real_models_and_maps_load(data):
         read_tags({"osm": data / "osm_lisbon/map.osm"}, Scene(points))
     scene, truth = api.load_dataset("delft_survey", root=data / "delft_ahn3").train[0]
     roofs = scene.points[truth.labels == ROOF, :2]
-    from urbanbench.benchmark.neighbours import nearest
+    from urbanbench.benchmark.space.neighbours import nearest
 
     distances, rows = nearest(scene.tags.places[:, :2], roofs)
     assert np.mean(scene.tags.kinds[rows[distances < 1]] == TAG_NAMES.index("building")) > 0.8

@@ -3,9 +3,9 @@ import pytest
 from PIL import Image
 
 from helpers import save_ply, save_ruemonge
-from urbanbench.benchmark.digests import digest
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.palette import labels_from_colours
+from urbanbench.benchmark.storage.digests import digest
 from urbanbench.datasets.formats.ply import Ply
 from urbanbench.datasets.ruemonge import RueMonge
 

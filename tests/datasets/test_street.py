@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from urbanbench.benchmark.digests import digest
 from urbanbench.benchmark.errors import UserError
+from urbanbench.benchmark.storage.digests import digest
 from urbanbench.datasets.common import WINDOW
 from urbanbench.datasets.street.dataset import Street
 

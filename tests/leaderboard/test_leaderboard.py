@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from urbanbench.benchmark.metrics import IoU
-from urbanbench.benchmark.records import read_records
+from urbanbench.benchmark.storage.records import read_records
+from urbanbench.benchmark.tasks.metrics import IoU
 from urbanbench.benchmark.types import Classes
 from urbanbench.leaderboard.board import boards_of
 from urbanbench.leaderboard.contributing import fault_of, published_files

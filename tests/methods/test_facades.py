@@ -11,9 +11,9 @@ from scipy.spatial import KDTree
 from helpers import QUICK, moved, named, save_ply, village
 from urbanbench.benchmark import api
 from urbanbench.benchmark.errors import Unsuited, UserError
-from urbanbench.benchmark.facade_metrics import element_scores, facade_overlaps, match_boxes, split_counts
 from urbanbench.benchmark.method import Method
 from urbanbench.benchmark.models import Model
+from urbanbench.benchmark.tasks.facade_metrics import element_scores, facade_overlaps, match_boxes, split_counts
 from urbanbench.benchmark.types import Prediction, Scene
 from urbanbench.datasets.common import WINDOW
 from urbanbench.datasets.street.dataset import Street

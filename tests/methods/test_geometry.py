@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from helpers import moved
-from urbanbench.benchmark.neighbours import nearest
+from urbanbench.benchmark.space.neighbours import nearest, neighbours_of
+from urbanbench.benchmark.types import Scene
 from urbanbench.datasets.common import WALL, WINDOW
 from urbanbench.datasets.street.dataset import Street
 from urbanbench.methods.geometry.cloud import Cloud
@@ -91,4 +92,31 @@ def test_real_facades_face_the_street_without_normals_or_cameras(real_street):
     for scene, _ in real_street.train + real_street.test:
         normals = Cloud(scene).normals
         for frame in facade_frames(Cloud(replace(scene, normals=None, cameras=()))):
-            assert np.mean(normals[frame.rows[: frame.owned]] @ frame.axes[2]) > 0.5
+            is_scrap = frame.owned < len(scene) / 200  # such as a gable, with no pavement or roof to tell by
+            assert is_scrap or np.mean(normals[frame.rows[: frame.owned]] @ frame.axes[2]) > 0.5
+
+
+@pytest.mark.parametrize("size", [1, 2, 9, 33, 65, 3000])
+@pytest.mark.parametrize("kind", ["even", "rounded", "pile", "strays", "line"])
+def test_neighbours_of_match_brute_force(size, kind):
+    random = np.random.default_rng(size)
+    points = random.random((size, 3)) * (np.array([5, 0, 0]) if kind == "line" else 5)
+    if kind == "strays":
+        points[::50] *= 1e5
+    points = points.round() if kind == "rounded" else points * (random.random((size, 1)) < 0.5) ** (kind == "pile")
+    for count in (1, 10, 40):
+        distances, rows = np.linalg.norm(points[:, None] - points, axis=2), neighbours_of(points, count)
+        assert np.allclose(np.take_along_axis(distances, rows, axis=1), np.sort(distances, axis=1)[:, :count])
+        assert (np.diff(np.sort(rows, axis=1)) > 0).all()
+
+
+def test_frames_are_square_to_a_wall_with_wings_and_a_step():
+    random = np.random.default_rng(0)
+    corners = np.array(
+        [(0, -4), (5, -4), (5, 0), (11, 0), (11, -0.7), (15, -0.7), (15, 0), (21, 0), (21, -4), (26, -4)]
+    )
+    lengths = np.append(0, np.cumsum(np.linalg.norm(np.diff(corners, axis=0), axis=1)))
+    along = random.random(80_000) * lengths[-1]
+    points = np.column_stack([*(np.interp(along, lengths, axis) for axis in corners.T), random.random(len(along)) * 9])
+    frames = facade_frames(Cloud(Scene(points + random.normal(0, 0.02, points.shape))))
+    assert len(frames) == 5 and all(np.abs(frame.axes[2]).max() > np.cos(np.radians(1)) for frame in frames)

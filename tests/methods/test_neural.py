@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 from helpers import miou, moved, records_in, save_las, village
-from urbanbench.benchmark import api, archive
+from urbanbench.benchmark import api
 from urbanbench.benchmark.errors import Unsuited, UserError
 from urbanbench.benchmark.models import Model
-from urbanbench.benchmark.tasks import Images
-from urbanbench.benchmark.tracking import local_uri
+from urbanbench.benchmark.storage import archive
+from urbanbench.benchmark.storage.tracking import local_uri
+from urbanbench.benchmark.tasks.labelling import Images
 from urbanbench.benchmark.types import Classes, Example, Scene, Truth
 from urbanbench.datasets.street.dataset import Street
 

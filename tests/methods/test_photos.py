@@ -10,10 +10,10 @@ from urbanbench.benchmark import api
 from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.images import labels_at_size, read_labels
 from urbanbench.benchmark.method import ImageMethod, Method
-from urbanbench.benchmark.metrics import IoU
 from urbanbench.benchmark.models import Model
-from urbanbench.benchmark.tasks import Images
-from urbanbench.benchmark.threads import using_threads
+from urbanbench.benchmark.system.threads import using_threads
+from urbanbench.benchmark.tasks.labelling import Images
+from urbanbench.benchmark.tasks.metrics import IoU
 from urbanbench.benchmark.types import Prediction, Scene
 from urbanbench.datasets.common import WINDOW
 from urbanbench.datasets.street.dataset import Street

@@ -8,7 +8,7 @@ import pytest
 from helpers import QUICK, miou, moved
 from urbanbench.benchmark import api
 from urbanbench.benchmark.method import predict_every_row
-from urbanbench.benchmark.threads import using_threads
+from urbanbench.benchmark.system.threads import using_threads
 from urbanbench.benchmark.types import Example
 from urbanbench.methods.crf import Crf
 

@@ -7,11 +7,11 @@ from scipy.spatial.transform import Rotation
 
 from urbanbench.benchmark import api
 from urbanbench.benchmark.errors import UserError
-from urbanbench.benchmark.geometry_task import Geometry
 from urbanbench.benchmark.meshes import Caster, Mesh
 from urbanbench.benchmark.models import Model
-from urbanbench.benchmark.surface_metrics import in_photos, in_sight
-from urbanbench.benchmark.threads import using_threads
+from urbanbench.benchmark.system.threads import using_threads
+from urbanbench.benchmark.tasks.geometry import Geometry
+from urbanbench.benchmark.tasks.surface_metrics import in_photos, in_sight
 from urbanbench.benchmark.types import Scene
 from urbanbench.datasets.city import generator
 from urbanbench.datasets.city.dataset import GeneratedCity

@@ -1,0 +1,212 @@
+"""What each command does. Imports are local, so that a command pays only for what it uses."""
+
+import pkgutil
+import re
+import shlex
+import tempfile
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from urbanbench.benchmark.configs.composing import Composer, Config, choices
+from urbanbench.benchmark.errors import UserError, note
+from urbanbench.benchmark.system.progress import waiting
+
+
+def _config(options: Namespace, arguments: list[str]) -> Config:
+    return Composer(options.config_dir).compose(options.command, [choices(item, False)[0] for item in arguments])
+
+
+def _variants(config: Config) -> list[Config]:
+    """The job on each form of its dataset that is at hand, such as two resolutions, if its experiment asks."""
+    from urbanbench.benchmark.configs.building import build
+
+    if not config.get("experiment", {}).get("every_resolution"):
+        return [config]
+    dataset = build(config["dataset"], "dataset")
+    changes = dataset.at_hand() if hasattr(dataset, "at_hand") else [{}]
+    return [config | {"dataset": config["dataset"] | change} for change in changes]
+
+
+def run_command(options: Namespace, arguments: list[str]) -> int:
+    launching = [item for item in arguments if re.match(r"[+~]*hydra[./]", item)]
+    configs = Composer(options.config_dir).jobs([item for item in arguments if item not in launching], options.multirun)
+    if options.cfg:
+        import yaml
+
+        print(yaml.safe_dump_all(configs, sort_keys=False, allow_unicode=True))
+        return 0
+    from urbanbench.benchmark.runs.job import Job
+    from urbanbench.benchmark.runs.sweep import run_jobs
+    from urbanbench.leaderboard.board import boards_of
+    from urbanbench.leaderboard.tables import as_text
+
+    jobs = [Job(variant) for config in configs for variant in _variants(config)]
+    is_sweep = options.multirun or len(jobs) > 1
+    records = run_jobs(jobs, is_sweep, launching)
+    finished = [record for record in records if record["status"] == "ok"]
+    experiment = configs[0].get("experiment") or {}
+    if finished and "report" in experiment:
+        print(pkgutil.resolve_name(experiment["report"])(finished, jobs[0].results / experiment["name"]))
+    elif finished:
+        print("\n\n".join(map(as_text, boards_of(finished))))
+    if finished and is_sweep:
+        _publish(_boards(jobs[0].results, jobs[0].results), jobs[0].results / "leaderboard")
+    if len(finished) < len(records) and is_sweep:
+        note(f"{len(records) - len(finished)} of {len(records)} jobs failed or were skipped; see above")
+    return int(not finished or any(record["status"] == "failed" for record in records))
+
+
+def list_command(options: Namespace, arguments: list[str]) -> None:
+    from urbanbench.benchmark.errors import unknown
+
+    groups = Composer(options.config_dir).groups()
+    for group in arguments or groups:
+        if group not in groups:
+            raise unknown("group", group, groups)
+        print("\n".join([group, *(f"  {name:<20}{about}".rstrip() for name, about in groups[group].items())]))
+
+
+def info_command(options: Namespace, arguments: list[str]) -> None:
+    from urbanbench.benchmark.commands.predicting import model_file, open_input
+    from urbanbench.benchmark.models import describe_model, format_of
+
+    paths = [item for item in arguments if "=" not in item or Path(item).exists()]
+    if not paths:
+        raise UserError("give the PATH of a cloud, a reconstruction or a model")
+    config = _config(options, [item for item in arguments if item not in paths])
+    for path in map(model_file, paths):
+        print(
+            describe_model(path) if format_of(path) else open_input(config, path).describe(),
+            end="\n\n" if len(paths) > 1 else "\n",
+        )
+
+
+def train_command(options: Namespace, arguments: list[str]) -> None:
+    from urbanbench.benchmark.commands.applying import train
+
+    config = _config(options, arguments)
+    with waiting("training"):
+        model = train(config)
+    print(f"Saved {config['model']}: {model.summary()}")
+
+
+def predict_command(options: Namespace, arguments: list[str]) -> None:
+    from urbanbench.benchmark.commands.predicting import predict
+
+    config = _config(options, arguments)
+    with waiting("labelling"):
+        counts = predict(config)
+    print(f"Wrote {config['output']}", *(f"  {name:<28}{count:>12,}" for name, count in counts.items()), sep="\n")
+
+
+def reconstruct_command(options: Namespace, arguments: list[str]) -> None:
+    from urbanbench.benchmark.commands.reconstructing import reconstruct
+
+    config = _config(options, arguments)
+    with waiting("reconstructing"):
+        report = reconstruct(config)
+    print(f"Wrote {config['output']}: {report['points']:,} points from {report['photos']} photos, in metres with z up.")
+    print(f"The scale is {'from ' * report['scale'].startswith(('GPS', 'a stated'))}{report['scale']}.")
+
+
+def score_command(options: Namespace, arguments: list[str]) -> None:
+    from urbanbench.benchmark.commands.applying import score
+    from urbanbench.leaderboard.board import boards_of
+    from urbanbench.leaderboard.tables import as_text
+
+    with waiting("scoring"):
+        record = score(_config(options, arguments))
+    print(as_text(boards_of([record])[0]))
+
+
+def search_command(options: Namespace, arguments: list[str]) -> None:
+    from urbanbench.benchmark.commands.search import search
+
+    if options.trials < 1:
+        raise UserError("--trials must be at least 1")
+    overrides, name, value = search(Composer(options.config_dir), arguments, options.trials)
+    print(f"Best {name} on the validation split: {value:.4g}, with\n  {shlex.join(overrides)}")
+
+
+def check_command(options: Namespace, arguments: list[str]) -> int:
+    from urbanbench.benchmark.commands.checking import check
+
+    faults = 0
+    for name, fault in check(_config(options, arguments)):
+        print(f"FAILED  {name}: {fault}" if fault else f"ok      {name}", flush=True)
+        faults += bool(fault)
+    return int(faults > 0)
+
+
+@dataclass
+class Publishing:
+    results: Path
+    tracking_uri: str | None
+    output: Path | None
+    plots: list[Literal["svg", "pdf"]]
+    within: float | None
+
+
+def leaderboard_command(options: Namespace, arguments: list[str]) -> None:
+    from urbanbench.benchmark.configs.building import settings_from
+    from urbanbench.leaderboard.tables import as_text, best_within
+
+    settings = settings_from(Publishing, _config(options, arguments))
+    results = settings.results.expanduser()
+    with tempfile.TemporaryDirectory() as fetched:
+        if settings.tracking_uri:
+            from urbanbench.benchmark.storage.tracking import fetch
+
+            fetch(settings.tracking_uri, Path(fetched))
+        boards = _boards(Path(fetched), "the MLflow store") if settings.tracking_uri else _boards(results, results)
+        if settings.within is not None:
+            print(best_within(boards, settings.within))
+        else:
+            print("\n\n".join(map(as_text, boards)))
+            _publish(boards, (settings.output or results / "leaderboard").expanduser(), settings.plots)
+
+
+def contribute_command(options: Namespace, arguments: list[str]) -> int:
+    from urbanbench.leaderboard.contributing import contribute
+
+    config = _config(options, arguments)
+    added, refused = contribute(Path(config["results"]).expanduser(), Path(config["output"]).expanduser())
+    for complaint in refused:
+        note(f"left out {complaint}")
+    print(f"Added {added} records to {config['output']}")
+    return int(not added and bool(refused))
+
+
+def sync_command(options: Namespace, arguments: list[str]) -> None:
+    from urbanbench.benchmark.storage.tracking import sync
+
+    config = _config(options, arguments)
+    sent, total = sync(Path(config["results"]).expanduser(), config["tracking_uri"])
+    print(f"Sent {sent} records; the store had the other {total - sent}.")
+
+
+def ui_command(options: Namespace, arguments: list[str]) -> int:
+    from urbanbench.benchmark.storage.tracking import serve
+
+    config = _config(options, arguments)
+    if not (isinstance(config["port"], int) and 0 < config["port"] < 65536):
+        raise UserError(f"port must be a number from 1 to 65535, not {config['port']}")
+    return serve(Path(config["results"]).expanduser(), config["port"])
+
+
+def _boards(results: Path, name: Any) -> list[Any]:
+    from urbanbench.benchmark.storage.records import sound_records
+    from urbanbench.leaderboard.board import boards_of
+
+    if not (boards := boards_of(sound_records(results))):
+        raise UserError(f"{name}: no finished runs")
+    return boards
+
+
+def _publish(boards: list[Any], output: Path, plots: Sequence[str] = ("svg",)) -> None:
+    from urbanbench.leaderboard.publish import publish
+
+    print(f"\nSite, tables and plots: {publish(boards, output, plots)}")

@@ -1,0 +1,142 @@
+"""`predict`: labels the user's clouds, or builds a model or a surface from one."""
+
+from dataclasses import dataclass, replace
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from urbanbench.benchmark.commands.streaming import WORKING_BYTES, Streaming
+from urbanbench.benchmark.configs.building import Threads, build, settings_from
+from urbanbench.benchmark.errors import UserError, note
+from urbanbench.benchmark.method import Method, check_needs, predict_every_row
+from urbanbench.benchmark.models import Model
+from urbanbench.benchmark.system.devices import DeviceName, using_device
+from urbanbench.benchmark.system.machine import check_memory, usable_memory
+from urbanbench.benchmark.system.threads import using_threads
+from urbanbench.benchmark.types import Classes, Labels
+
+READY = "street"
+READING = ("up", "metres_per_unit", "columns", "colour_bits", "crs", "cameras", "tags")
+TILE_POINTS, LEAST_TILE_POINTS = 3_000_000, 200_000
+
+
+@dataclass
+class Predicting:
+    model: Any
+    input: Path
+    output: Path
+    threads: Threads
+    device: DeviceName
+    overwrite: bool
+    trust: list[str]
+    tile_points: Annotated[int, Field(ge=1000)] | None
+    margin_points: Annotated[int, Field(ge=1000)] | None
+    ray: str | None
+
+
+def open_input(config: dict[str, Any], path: Path) -> Any:
+    return build(config["reader"] | {key: config[key] for key in READING if key in config}, "", path=path)
+
+
+def model_file(name: Path | str) -> Path:
+    """The user's file or, if there is none by that name, the ready model."""
+    if str(name) == READY and not Path(name).is_file():
+        return Path(str(files("urbanbench.conf") / f"{READY}.model"))
+    return Path(name).expanduser()
+
+
+def predict(config: dict[str, Any]) -> dict[str, int]:
+    """The number of points in each class; for a building model, the number of each kind of element."""
+    if missing := [key for key in ("input", "output") if not config[key]]:
+        raise UserError(f"predict needs {missing[0]}=PATH")
+    settings = settings_from(Predicting, config)
+    source, output = open_input(config, settings.input), settings.output.expanduser()
+    builder = build(config["builder"], "builder")
+    members = source.members_with_outputs(output)
+    for member, target in members or [(source, output)]:
+        member.check_output(target, settings.overwrite, builder.suffixes)
+    model = _model(config, settings)
+    if model.method.making("geometry"):
+        if members:
+            raise UserError(f"{settings.input}: a surface is made from one file at a time")
+        return _surface(model.method, source, output, settings)
+    if config["rules"] or (builder.writes(output) and not model.method.making("facades")):
+        labeller = vars(model.method)["source"] if model.method.making("facades") else model.method
+        ruled = build(config["rules"] or config["default_rules"], "rules", source=labeller)
+        model = replace(model, method=ruled.knowing(model.classes))
+    if not config["metres_per_unit"]:
+        _note_units(model, members[0][0] if members else source)
+    # A third each for a tile, its margin and the program itself.
+    fitting = int(np.clip(usable_memory() / 3 / WORKING_BYTES, LEAST_TILE_POINTS, TILE_POINTS))
+    tile_points, margin_points = settings.tile_points or fitting, settings.margin_points or fitting
+    can_tile = not (builder.writes(output) or "photos" in model.method.needs())
+    if members or (can_tile and source.size() > tile_points):
+        streaming = Streaming(model, tile_points, margin_points, settings.threads, settings.device, settings.ray)
+        work = output / ".work" if members else output.with_name(f".{output.name}.work")
+        sources, outputs = zip(*(members or [(source, output)]), strict=True)
+        return _by_class(streaming.run(sources, outputs, work), model.classes)
+    check_memory(source.size() * WORKING_BYTES, f"{settings.input}: working on its {source.size():,} points at once")
+    with using_threads(settings.threads), using_device(settings.device):
+        prediction = model.predict(scene := source.scene(model.method.needs()), str(settings.input))
+        if builder.writes(output):
+            return builder.write(output, scene, prediction, model.classes, settings.input)
+    labels = Labels.of(prediction)
+    source.write_labelled(output, lambda: [labels], model.classes)
+    return _by_class(np.bincount(labels.labels + 1, minlength=len(model.classes) + 1), model.classes)
+
+
+def _model(config: dict[str, Any], settings: Predicting) -> Model:
+    if config["method"]:
+        if not (method := build(config["method"], "method")).making("geometry"):
+            name = config["method"].get("name")
+            raise UserError(f"{name} must be trained first: run `urbanbench train`, and give model=")
+        method.fit([], 0)
+        return Model(method, Classes((), (), ()), {})
+    if isinstance(settings.model, Model):
+        return settings.model
+    return Model.load(model_file(settings.model), settings.trust)
+
+
+def _note_units(model: Model, source: Any) -> None:
+    up, metres_per_unit = tuple(model.about["up"]), model.about["metres_per_unit"]
+    if (up, metres_per_unit) != ((0, 0, 1), 1) and source.units_are_assumed():
+        note(
+            f"note: {source.path} is read as metres with z up. If it is like the training data, "
+            f"add up=[{','.join(f'{value:g}' for value in up)}] metres_per_unit={metres_per_unit:g}"
+        )
+
+
+def _by_class(counts: np.ndarray, classes: Classes) -> dict[str, int]:
+    unlabelled, *labelled = counts.tolist()
+    names = [
+        name if name.split()[0] == str(code) else f"{code} {name}"
+        for code, name in zip(classes.codes, classes.names, strict=True)
+    ]
+    return dict(zip(names, labelled, strict=True)) | ({"no class": unlabelled} if unlabelled else {})
+
+
+def _surface(method: Method, source: Any, output: Path, settings: Predicting) -> dict[str, int]:
+    """A glTF comes with the same mesh coloured by cluster, if it has clusters."""
+    from urbanbench.benchmark.storage.mesh_files import write_glb, write_ply
+
+    if output.suffix.lower() not in (".glb", ".ply"):
+        raise UserError(f"{output}: a surface is written as a .glb or a .ply file")
+    beside = output.with_suffix(".clusters.ply") if output.suffix.lower() == ".glb" else None
+    source.check_output(beside or output, settings.overwrite, ())
+    with using_threads(settings.threads):
+        check_needs(method, scene := source.scene(()), str(settings.input))
+        try:
+            mesh = predict_every_row(method, scene, 1).mesh
+            if mesh is None:
+                raise UserError("it has no points with finite coordinates")
+        except UserError as error:
+            raise UserError(f"{settings.input}: {error}") from None
+    if beside:
+        write_glb(output, mesh, scene)
+    if not beside or mesh.labels is not None:
+        write_ply(beside or output, mesh)
+    clusters = {} if mesh.labels is None else {f"clusters, in {(beside or output).name}": len(np.unique(mesh.labels))}
+    return {"vertices": len(mesh.vertices), "triangles": len(mesh.faces)} | clusters

@@ -1,0 +1,198 @@
+"""Labels clouds of any size, and folders of them, a tile at a time.
+
+The points are dealt out to a file for each tile, the tiles are labelled, and the labels are collected in the points'
+own order. All that passes through a work folder, from which an interrupted run goes on.
+"""
+
+import gc
+import json
+import pickle
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+
+from urbanbench.benchmark.errors import Unsuited, UserError, note, one_line
+from urbanbench.benchmark.models import Model
+from urbanbench.benchmark.space import tiling
+from urbanbench.benchmark.storage.digests import digest, own_code
+from urbanbench.benchmark.storage.files import atomically, locked, stage_folder, write_text
+from urbanbench.benchmark.system.devices import DeviceName, using_device
+from urbanbench.benchmark.system.progress import counting, tally
+from urbanbench.benchmark.system.threads import using_threads
+from urbanbench.benchmark.types import Labels, Scene
+
+MOST_POINTS = 10_000_000_000
+DISK_BYTES = 70  # that a point takes in the work folder
+WORKING_BYTES = 500  # of memory, that a point takes while it is labelled
+RESULT = np.dtype([("row", "i4"), ("label", "i2"), ("confidence", "f4")])
+FIELD = "field "  # before the name of a scene's field, in a tile's file
+
+
+@dataclass
+class Streaming:
+    model: Model
+    tile_points: int
+    margin_points: int
+    threads: int | None
+    device: DeviceName
+    ray: str | None
+
+    def run(self, sources: Sequence[Any], outputs: Sequence[Path], work: Path) -> np.ndarray:
+        """The number of points with no class, and then in each class."""
+        key = digest(
+            [source.identity() for source in sources],
+            joblib.hash(self.model),
+            self.tile_points,
+            self.margin_points,
+            own_code(),
+        )
+        with locked(work / "lock"):
+            try:
+                counts = self._run(sources, outputs, stage_folder(work, "tiles", key))
+            except UserError:
+                if not any(work.glob("*/*.labels")):  # there is nothing to resume
+                    shutil.rmtree(work)
+                raise
+            shutil.rmtree(work)
+        return counts
+
+    def _run(self, sources: Sequence[Any], outputs: Sequence[Path], folder: Path) -> np.ndarray:
+        if not (manifest := folder / "dealt.json").exists():
+            write_text(manifest, json.dumps(self._deal(sources, folder)))
+        first_sources, pieces = json.loads(manifest.read_bytes())
+        waiting = [path for path in sorted(folder.glob("*.tile")) if not path.with_suffix(".labels").exists()]
+        if done := len(list(folder.glob("*.labels"))):
+            note(f"note: resuming; {done} of {done + len(waiting)} tiles are labelled already")
+        blanks = {index: sources[index].blank() for index in {first_sources[int(path.stem)] for path in waiting}}
+        jobs = [(path, blanks[first_sources[int(path.stem)]]) for path in waiting]
+        for _ in counting(self._over_ray(jobs) if self.ray else map(self.label, jobs), "labelling", "tile", len(jobs)):
+            pass
+        counts = np.zeros(len(self.model.classes) + 1, int)
+        for index in counting([index for index, own in enumerate(pieces) if own], "writing", "file"):
+            labels = partial(_collected, folder, pieces[index])
+            if not ((written := folder / f"{index}.written").exists() and outputs[index].exists()):
+                sources[index].write_labelled(outputs[index], labels, self.model.classes)
+                written.touch()
+            counts += sum(np.bincount(piece.labels + 1, minlength=len(counts)) for piece in labels())
+        return counts
+
+    def _deal(self, sources: Sequence[Any], folder: Path) -> tuple[list[int], list[list[Any]]]:
+        """For each tile, one of its files. For each piece of each file, its size and where its labels will be."""
+        for stale in folder.iterdir():
+            stale.unlink()
+        needs, most = self.model.method.needs(), self.tile_points
+        _check_room(declared := sum(source.declared_points() or 0 for source in sources), folder)
+        surveys = []
+        with tally("surveying", "point", declared) as advance:
+            for source in sources:
+                surveys.append(survey := source.survey(needs, tiling.sample_share(most), advance))
+                if survey.size and (missing := needs - survey.contents - {"points"}):
+                    raise Unsuited(f"{source.path} has no {' or '.join(sorted(missing))}, which the method needs")
+        _check_room(total := sum(survey.size for survey in surveys), folder)
+        groups = tiling.neighbourhoods([survey.kind for survey in surveys], [survey.sample for survey in surveys])
+        if len(groups := [group for group in groups if surveys[group[0]].size]) > 1:
+            note(f"note: the files overlap or differ in kind, so they are labelled as {len(groups)} separate clouds")
+        if not total:
+            raise UserError(f"{sources[0].path.parent}: its files hold no points")
+        first_sources, filled, pieces = list[int](), list[int](), [list[Any]() for _ in sources]
+        with tally("cutting tiles", "point", total) as advance:
+            for group in groups:
+                sample = np.concatenate([surveys[index].sample for index in group])
+                tiles, first = (
+                    tiling.tiles_for(sample, most, self.margin_points, self.model.method.tile_margin()),
+                    len(filled),
+                )
+                first_sources, filled = first_sources + group[:1] * len(tiles), filled + [0] * len(tiles)
+                for index in group:
+                    for scene in sources[index].scenes(needs, surveys[index]):
+                        places = []
+                        for tile, rows, owned in tiling.dealt(tiles, tiling.plan_of(scene), len(pieces[index])):
+                            _append(folder / f"{first + tile:06}.tile", scene.select(rows), np.where(owned, rows, -1))
+                            places.append((first + tile, filled[first + tile], int(owned.sum())))
+                            filled[first + tile] += places[-1][2]
+                        pieces[index].append((len(scene), places))
+                        advance(len(scene))
+        return first_sources, pieces
+
+    def label(self, job: tuple[Path, Scene]) -> None:
+        path, blank = job
+        scene, rows = _read(path, blank)
+        result = np.empty(np.count_nonzero(owned := rows >= 0), RESULT)
+        if len(result):
+            with using_threads(self.threads), using_device(self.device):
+                labels, confidence = Labels.of(self.model.method.predict_within(scene, owned))
+            result["row"], result["label"], result["confidence"] = rows[owned], labels[owned], confidence[owned]
+        with atomically(path.with_suffix(".labels")) as partial_file:
+            result.tofile(partial_file)
+        path.unlink()
+        gc.collect()  # or a cycle might keep this tile in memory beside the next
+
+    def _over_ray(self, jobs: Sequence[tuple[Path, Scene]]) -> Iterator[None]:
+        from urbanbench.benchmark.runs.ray_cluster import ray_cluster
+
+        with ray_cluster({"address": self.ray}) as ray:
+            own = ray.put(ray.cloudpickle.dumps(replace(self, threads=self.threads or 1)))
+            task = ray.remote(
+                num_cpus=self.threads or 1, memory=(self.tile_points + self.margin_points) * WORKING_BYTES
+            )(_label_apart)
+            running = [task.remote(own, (path.resolve(), blank), sys.path) for path, blank in jobs]
+            while running:
+                (done,), running = ray.wait(running)
+                try:
+                    yield ray.get(done)
+                except ray.exceptions.RayError as error:
+                    cause = one_line(getattr(error, "cause", error))[:600]
+                    raise UserError(f"a tile failed on Ray: {cause}. The same command resumes.") from error
+
+
+def _label_apart(streaming: bytes, job: tuple[Path, Scene], folders: list[str]) -> None:
+    """The model comes from our own process, and is unpacked once the user's classes can be found."""
+    sys.path += [folder for folder in folders if folder not in sys.path]
+    pickle.loads(streaming).label(job)
+
+
+def _check_room(points: int, folder: Path) -> None:
+    if points > MOST_POINTS:
+        raise UserError(f"the input has {points:,} points; the limit is {MOST_POINTS:,} at a time")
+    if (needed := points * DISK_BYTES) > (free := shutil.disk_usage(folder).free):
+        raise UserError(
+            f"{folder.parents[1]}: {points:,} points need {needed / 1e9:.1f} GB there for their tiles, "
+            f"and {free / 1e9:.1f} GB are free"
+        )
+
+
+def _append(path: Path, scene: Scene, rows: np.ndarray) -> None:
+    arrays = {"rows": rows.astype(np.int32), "points": scene.points, "colours": scene.colours, "normals": scene.normals}
+    arrays |= {FIELD + name: values for name, values in scene.fields.items()}
+    present = {name: array for name, array in arrays.items() if array is not None}
+    with path.open("ab") as file:
+        for array in (np.array(list(present)), *present.values()):
+            np.save(file, array, allow_pickle=False)
+
+
+def _read(path: Path, blank: Scene) -> tuple[Scene, np.ndarray]:
+    parts: dict[str, list[np.ndarray]] = {}
+    with path.open("rb") as file:
+        while file.tell() < path.stat().st_size:
+            for name in np.load(file).tolist():
+                parts.setdefault(name, []).append(np.load(file))
+    arrays: dict[str, Any] = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+    fields = {name.removeprefix(FIELD): arrays.pop(name) for name in list(arrays) if name.startswith(FIELD)}
+    rows = arrays.pop("rows")
+    return replace(blank, **arrays, fields=fields), rows
+
+
+def _collected(folder: Path, pieces: Sequence[Any]) -> Iterator[Labels]:
+    for size, places in pieces:
+        found = Labels(np.full(size, -1, np.int16), np.zeros(size, np.float32))
+        for tile, start, count in places:
+            result = np.fromfile(folder / f"{tile:06}.labels", RESULT, count, offset=start * RESULT.itemsize)
+            found.labels[result["row"]], found.confidence[result["row"]] = result["label"], result["confidence"]
+        yield found

@@ -1,0 +1,1 @@
+"""From what the user typed to configs, and from those to objects."""

@@ -1,0 +1,1 @@
+"""One job by the protocol, and sweeps of many."""

@@ -1,0 +1,104 @@
+"""The stage cache: a method that learns is fitted and run once, however many others wrap it."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from urbanbench.benchmark.method import ImageMethod, Method
+from urbanbench.benchmark.storage import archive
+from urbanbench.benchmark.storage.digests import digest, method_digest
+from urbanbench.benchmark.storage.files import locked
+from urbanbench.benchmark.system.machine import hardware, peak_memory_mb
+from urbanbench.benchmark.timing import Timing, batch_size, charge, measured, measured_warm, untimed
+from urbanbench.benchmark.types import Example, Prediction, Scene
+
+
+@dataclass
+class Cache:
+    folder: Path
+    hits: set[str] = field(default_factory=set)
+    written: set[Path] = field(default_factory=set)
+    peak_mb: float = 0.0  # the most memory that a reused stage needed
+
+    def wrap(self, method: Method) -> Method:
+        """A copy of the method whose innermost methods go through the cache."""
+        return method.with_innermost(
+            lambda inner: _Cached(inner, self) if inner.worth_caching else copy.deepcopy(inner)
+        )
+
+    def remember(self, stage: str, key: Callable[[], str], compute: Callable[[], Any]) -> Any:
+        """The stage's value. The run is charged what computing it took, and nothing for the cache's own work."""
+        with untimed():
+            path = self.folder / f"{stage}-{key()}.npz"
+            # A job that needs what another is computing waits for it.
+            with locked(path.with_suffix(".lock")):
+                try:
+                    entry = archive.load(path)
+                    value, timing = entry["value"], Timing(**entry["timing"])
+                    self.peak_mb = max(self.peak_mb, entry["peak_mb"])
+                    if path not in self.written:
+                        self.hits.add(stage)
+                except Exception:  # absent, damaged, or holding what cannot be loaded safely
+                    if stage == "fit":
+                        with measured() as timing:
+                            value = compute()
+                    else:
+                        value, timing = measured_warm(compute)
+                    self.written.add(path)
+                    with suppress(Exception):  # a full disk or an unusual model costs only the next run's time
+                        archive.save({"value": value, "timing": asdict(timing), "peak_mb": peak_memory_mb()}, path)
+        charge(replace(timing, compile_s=0))
+        return value
+
+
+class _Cached(Method):
+    def __init__(self, method: Method, cache: Cache) -> None:
+        self.method, self._unfitted, self._cache = method, method, cache
+        # Times are stored too, so they must not pass from one machine to another.
+        self._settings = digest(method_digest(method), hardware())
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_Cached":
+        return copy.copy(self)  # `fit` replaces the inner method whole, and the cache must stay shared
+
+    def fit(self, examples: Sequence[Example], seed: int) -> None:
+        def fitted() -> Method:
+            method = copy.deepcopy(self._unfitted)
+            method.fit(examples, seed)
+            return method
+
+        with untimed():
+            self._key = digest(self._settings, examples, seed)
+        self.method = self._cache.remember("fit", lambda: self._key, fitted)
+
+    def predict(self, scene: Scene) -> Prediction:
+        return Prediction(
+            **self._cache.remember(
+                "predict", lambda: digest(self._key, scene), lambda: vars(self.method.predict(scene))
+            )
+        )
+
+    def with_innermost(self, change: Callable[[Method], Method]) -> Method:
+        return change(self)
+
+    def making(self, output: str) -> Method | None:
+        return self if self.method.making(output) else None
+
+    def predict_photos(self, scene: Scene) -> Iterator[np.ndarray]:
+        if not isinstance(
+            self.method, ImageMethod
+        ):  # its photos may depend on each other, and are too many to store whole
+            yield from self.method.predict_photos(scene)
+            return
+        for start in range(0, len(scene.photographed), size := batch_size()):
+            batch = Scene(np.empty((0, 3)), cameras=scene.photographed[start : start + size], up=scene.up)
+            yield from self._remembered_photos(batch)
+
+    def _remembered_photos(self, batch: Scene) -> list[np.ndarray]:
+        return self._cache.remember(
+            "photos", lambda: digest(self._key, batch), lambda: list(self.method.predict_photos(batch))
+        )

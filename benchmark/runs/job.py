@@ -1,0 +1,259 @@
+"""One run, from its config to its record: the protocol lives here."""
+
+import copy
+import itertools
+import json
+import shutil
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from urbanbench.benchmark.configs.building import Seed, Threads, build, build_method, describe, settings_from
+from urbanbench.benchmark.errors import Unsuited, UserError, one_line
+from urbanbench.benchmark.images import check_photos
+from urbanbench.benchmark.method import Method, check_needs
+from urbanbench.benchmark.runs.cache import Cache
+from urbanbench.benchmark.runs.warming import warm_up
+from urbanbench.benchmark.storage.digests import digest, method_digest, own_code
+from urbanbench.benchmark.storage.files import locked
+from urbanbench.benchmark.storage.privacy import public_config, public_message
+from urbanbench.benchmark.storage.records import (
+    BLOCKS,
+    CURVES,
+    FILE_NAME,
+    FORMAT,
+    LOCKS,
+    Record,
+    read_record,
+    slug,
+    write_record,
+)
+from urbanbench.benchmark.system.devices import DeviceName, using_device
+from urbanbench.benchmark.system.machine import hardware, library_versions, peak_memory_mb, reset_peak_memory
+from urbanbench.benchmark.system.threads import using_threads
+from urbanbench.benchmark.tasks.labelling import TRUE_FACADES, Outcome, Points, Task, with_true_facades
+from urbanbench.benchmark.tasks.splits import located
+from urbanbench.benchmark.timing import Timing, measured, measured_warm
+from urbanbench.benchmark.types import VOID, Example, Split
+
+RECORDED = ("dataset", "method", "rules", "task", "metrics", "split", "fold", "folds", "seed", "threads", "device")
+
+
+@dataclass
+class Settings:
+    seed: Seed
+    split: Literal["test", "validation", "oob"]
+    fold: int
+    folds: int
+    threads: Threads
+    device: DeviceName
+    results: Path
+    cache: bool
+    cache_dir: Path | None
+    resume: bool
+    tracking: bool
+    tracking_uri: str | None
+
+
+class Job:
+    """`config` is plain data, except that the dataset and the method may be objects already."""
+
+    def __init__(self, config: dict[str, Any]) -> None:
+        self.config = config
+        self.settings = settings_from(Settings, config)
+        self.results = self.settings.results.expanduser()
+        self.described = describe({key: config[key] for key in RECORDED})
+        self.dataset, self.task, self.method = (_name(self.described[key]) for key in ("dataset", "task", "method"))
+        self.method = config.get("name") or self.method
+        self.changes = [public_message(change, self.described) for change in config.get("changes", [])]
+
+    @property
+    def title(self) -> str:
+        return " ".join([self.method, *self.changes, f"on {self.dataset}, seed {self.settings.seed}"])
+
+    def run(self, resume: bool = False, before_timing: Callable[[], Any] = lambda: None) -> tuple[Path, bool]:
+        """The record's folder, and whether it is new."""
+        task, metrics = (build(self.config[key], key) for key in ("task", "metrics"))
+        if not isinstance(metrics, dict) or not all(map(callable, metrics.values())):
+            raise UserError("a metric's config must begin with the line '# @package metrics.NAME'")
+        method = task.adapted(build_method(self.config))
+        with using_threads(self.settings.threads), using_device(self.settings.device):
+            split = self.load(task)
+            task.check(split.test, split.name)
+            fingerprint = self._fingerprint(split)
+            if TRUE_FACADES in method.needs():
+                split = replace(split, train=with_true_facades(split.train), test=with_true_facades(split.test))
+            for example in split.train + split.test:
+                check_needs(method, example.scene, split.name)
+            settings = [self.described["task"], self.described["metrics"], self.method, self.settings.seed]
+            settings.append(self.settings.device)
+            identity = digest(fingerprint, method_digest(method), settings, hardware())
+            # Two sweeps that hold the same job do it once.
+            with locked(self.results / LOCKS / identity) if resume else nullcontext():
+                earlier = sorted(self.results.glob(f"{self._folder(identity).name}*")) if resume else []
+                if folder := next(filter(_is_finished, earlier), None):
+                    return folder, False
+                if "photos" in method.needs():
+                    check_photos(split.train + split.test)
+                split = replace(split, train=tuple(map(located, split.train)))
+                warm_up(method, task, split)
+                before_timing()
+                reset_peak_memory()
+                outcome, measurements = self._measure(method, task, split)
+                return self.finish(identity, split, fingerprint, outcome, task, metrics, measurements), True
+
+    def score(self, predictions: Any, test_s: float | None) -> Path:
+        """Record labels that other software made."""
+        task, metrics = (build(self.config[key], key) for key in ("task", "metrics"))
+        if task.output not in ("points", "images"):
+            raise UserError("score takes labels: use task=points or task=images")
+        split = self.load(task)
+        task.check(split.test, split.name)
+        outcome = task.compare(split.test, predictions.read(task.output, split.test))
+        timing: Record = {"train_s": None, "test_s": test_s, "stages": {}, "shared_cores": False}
+        measurements = {"external": True, "timing": timing, "peak_rss_mb": None, "hardware": None}
+        fingerprint = self._fingerprint(split)
+        return self.finish(
+            digest(fingerprint, outcome.blocks), split, fingerprint, outcome, task, metrics, measurements
+        )
+
+    def _fingerprint(self, split: Split) -> str:
+        return digest(split.train, split.test, self.settings.split == "oob")
+
+    def load(self, task: Task) -> Split:
+        dataset = build(self.config["dataset"], "dataset")
+        split = dataset if isinstance(dataset, Split) else dataset.load()
+        if self.settings.split == "validation":
+            return task.held_out(split.name, split.train, self.settings.fold, self.settings.folds)
+        if self.settings.split == "oob":
+            return Split(f"{split.name}, out of bag", split.train, tuple(map(located, split.train)))
+        return split
+
+    def _measure(self, method: Method, task: Task, split: Split) -> tuple[Outcome, dict[str, Any]]:
+        out_of_bag = self.settings.split == "oob"
+        cache = Cache((self.settings.cache_dir or self.results / ".cache").expanduser())
+        method = cache.wrap(method) if self.settings.cache and not out_of_bag else copy.deepcopy(method)
+        with measured() as train:
+            if out_of_bag:
+                rows, probabilities = method.fit_out_of_bag(split.train, self.settings.seed)
+            else:
+                method.fit(split.train, self.settings.seed)
+        for example in split.test:
+            check_needs(method, example.scene, f"the test side of {split.name}")
+        outcome, test = measured_warm(lambda: task.run(method, split.test))
+        if out_of_bag:
+            outcome = _out_of_bag_outcome(task, split, rows, probabilities)
+        return outcome, {
+            "timing": timing_entry(train, test) | {"cached": sorted(cache.hits)},
+            "peak_rss_mb": round(max(peak_memory_mb(), cache.peak_mb), 1),
+            "hardware": hardware(),
+            "given_truth": TRUE_FACADES in method.needs(),
+            "curves": train.curves,
+        }
+
+    def finish(
+        self,
+        identity: str,
+        split: Split,
+        fingerprint: str,
+        outcome: Outcome,
+        task: Task,
+        metrics: dict[str, Any],
+        measurements: Record,
+    ) -> Path:
+        confusion = np.sum(list(outcome.blocks.values()), axis=0)
+        scores: dict[str, Any] = {}
+        for metric in metrics.values() if task.scores_labels else ():
+            scores |= metric(confusion, split.classes)
+        scores = describe((outcome.scores or {}) | scores)
+        ranked = [name for name in (task.headline, *scores) if isinstance(scores.get(name), float)]
+        if not ranked:
+            raise UserError("none of the chosen metrics gives a score to rank by")
+        curves = measurements.pop("curves", None)
+        record: Record = self._header("ok") | {"score": ranked[0], "metrics": scores} | measurements
+        record["dataset"] = {"name": public_message(split.name, self.described), "fingerprint": fingerprint}
+        record["dataset"] |= {"reconstruction_s": split.reconstruction_s} if split.reconstruction_s else {}
+        record["id"] = digest(identity, record["created"])
+
+        def add_files(folder: Path) -> None:
+            (folder / BLOCKS).write_text(json.dumps({name: matrix.tolist() for name, matrix in outcome.blocks.items()}))
+            outcome.preview.save(folder)
+            if curves:
+                (folder / CURVES).write_text(json.dumps(curves))
+
+        names = (self._folder(identity + f"-{repeat}" * (repeat > 1)) for repeat in itertools.count(1))
+        with locked(self.results / LOCKS / f"{identity}-name"):
+            write_record(folder := next(name for name in names if not name.exists()), record, add_files)
+        shutil.rmtree(self._failure_folder(), ignore_errors=True)
+        return folder
+
+    def record_failure(self, error: BaseException) -> Path:
+        """It replaces the same job's earlier failure, and goes once the job succeeds."""
+        record = self._header("skipped" if isinstance(error, Unsuited) else "failed")
+        record |= {
+            "error": public_message(one_line(error), self.described),
+            "id": digest(self.described, record["created"]),
+        }
+        shutil.rmtree(folder := self._failure_folder(), ignore_errors=True)
+        write_record(folder, record)
+        return folder
+
+    def _header(self, status: str) -> Record:
+        return {
+            "format": FORMAT,
+            "id": None,
+            "status": status,
+            "created": datetime.now(UTC).isoformat(),
+            "dataset": {"name": self.dataset},
+            "task": self.task,
+            "method": {"name": self.method, "changes": self.changes},
+            "seed": self.settings.seed,
+            "config": public_config(self.described),
+            "command": self.config.get("command")
+            and [public_message(word, self.described) for word in self.config["command"]],
+            "versions": {**library_versions(), "code": own_code()},
+        }
+
+    def _folder(self, identity: str) -> Path:
+        return self.results / f"{slug(self.dataset, self.task, self.method)}-{identity}"
+
+    def _failure_folder(self) -> Path:
+        return self._folder(f"{digest(self.described)}-failed")
+
+
+def timing_entry(train: Timing, test: Timing) -> dict[str, Any]:
+    def stages(timing: Timing) -> dict[str, float]:
+        other = max(timing.seconds - sum(timing.stages.values()), 0)
+        return {name: round(seconds, 4) for name, seconds in (timing.stages | {"other": other}).items()}
+
+    return {
+        "train_s": round(train.seconds, 4),
+        "test_s": round(test.seconds, 4),
+        "stages": stages(test),
+        "train_stages": stages(train),
+        "shared_cores": test.shared_cores,
+        "train_shared_cores": train.shared_cores,
+    }
+
+
+def _name(described: dict[str, Any]) -> str:
+    return str(described.get("name") or described.get("_target_", "").rpartition(".")[2])
+
+
+def _is_finished(folder: Path) -> bool:
+    with suppress(UserError):
+        return read_record(folder / FILE_NAME)["status"] == "ok"
+    return False
+
+
+def _out_of_bag_outcome(task: Task, split: Split, rows: list[np.ndarray], probabilities: np.ndarray) -> Outcome:
+    if not isinstance(task, Points):
+        raise Unsuited("split=oob scores points only")
+    sampled: list[Example] = [example.select(taken) for example, taken in zip(split.train, rows, strict=True)]
+    labels = np.where(probabilities.any(axis=1), probabilities.argmax(axis=1), VOID)
+    return task.compare(sampled, np.split(labels, np.cumsum([len(taken) for taken in rows])[:-1]))

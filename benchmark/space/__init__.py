@@ -1,0 +1,1 @@
+"""Geometry that datasets, methods and the harness share."""

@@ -1,0 +1,119 @@
+"""Cuts a cloud that is only known by a sample into tiles with margins, and deals its points out to them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from urbanbench.benchmark.space.upright import axes_with_up, transform
+from urbanbench.benchmark.system.threads import kernel
+from urbanbench.benchmark.types import Scene
+
+SAMPLES_PER_TILE = 4000
+WHOLE_SHARE = 0.75  # of a margin that has to be thinned: the inner part, which is not
+MOST_OVERLAP = 0.5
+
+
+class Tile(NamedTuple):
+    """A rectangle of the plan. The outer ones have no end, so that a stray point belongs to one too."""
+
+    box: np.ndarray  # least x and y, then the x and y that it stops short of
+    reach: float  # of its margin
+    whole_reach: float = np.inf  # beyond this, the margin is thinned
+    kept: float = 1.0  # to this share
+    turn: tuple[int, int] = (0, 1)  # tiles that cannot be cut by place, in a pile, take its points in turns
+
+
+def plan_of(scene: Scene) -> np.ndarray:
+    """(n, 2) metres, seen from above."""
+    axes = axes_with_up(np.array(scene.up, float)) * scene.metres_per_unit
+    return np.ascontiguousarray(transform(scene.points, np.zeros(3), axes)[:, :2])
+
+
+def sample_share(most: int) -> float:
+    """Of the points, for tiles of that size."""
+    return min(SAMPLES_PER_TILE / most, 1)
+
+
+def tiles_for(sample: np.ndarray, most: int, most_margin: int, reach: float) -> list[Tile]:
+    """Equally full tiles of about `most` points or fewer. Neighbours in the list are neighbours in space."""
+    share = sample_share(most)
+
+    def cut(box: np.ndarray, around: np.ndarray) -> Iterator[Tile]:
+        rows, distances = _near(around, box, reach)
+        around, own = around[rows], around[rows[distances < 0]]
+        count = math.ceil(len(own) / (most * share))
+        if count > 1 and (spans := np.ptp(own, axis=0)).max() > 0:
+            low, high = np.quantile(own, [0.02, 0.98], axis=0)  # strays must not decide the direction
+            axis = int(np.argmax(high - low + 1e-9 * spans))
+            places, sizes = np.unique(own[:, axis], return_counts=True)
+            step = np.abs(np.cumsum(sizes[:-1]) - len(own) * (count // 2) / count).argmin()
+            for edge in (2 + axis, axis):
+                yield from cut(np.where(np.arange(4) == edge, places[step + 1], box), around)
+            return
+        count = max(count, 1)
+        margin = np.concatenate([np.zeros(len(own) - len(own) // count), np.sort(distances[distances >= 0])])
+        whole_reach, kept, room = np.inf, 1.0, most_margin * share
+        if len(margin) > room:
+            whole_reach = margin[int(WHOLE_SHARE * room)]
+            whole = np.count_nonzero(margin < whole_reach)
+            kept = (room - whole) / (len(margin) - whole)
+        yield from (Tile(box, reach, whole_reach, kept, (turn, count)) for turn in range(count))
+
+    return list(cut(np.array([-np.inf, -np.inf, np.inf, np.inf]), sample))
+
+
+def dealt(tiles: Sequence[Tile], plan: np.ndarray, seed: int) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """For each tile that gets any of these points: its number, their rows in order, and which of them it owns."""
+    boxes, random = np.array([tile.box for tile in tiles]), np.random.default_rng(seed)
+
+    def deal(
+        first: int, stop: int, rows: np.ndarray, places: np.ndarray
+    ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        box, tile = np.append(boxes[first:stop, :2].min(axis=0), boxes[first:stop, 2:].max(axis=0)), tiles[first]
+        near, distances = _near(places, box, tile.reach)
+        if len(near) < len(rows):
+            rows, places = rows[near], places.take(near, axis=0)
+        if len(rows) and stop - first > 1:
+            yield from deal(first, (first + stop) // 2, rows, places)
+            yield from deal((first + stop) // 2, stop, rows, places)
+        elif len(rows):
+            owned = (distances < 0) & (tile.turn[1] == 1 or rows % tile.turn[1] == tile.turn[0])
+            if tile.kept < 1:
+                kept = owned | (distances.clip(0) < tile.whole_reach) | (random.random(len(rows)) < tile.kept)
+                rows, owned = rows[kept], owned[kept]
+            yield first, rows, owned
+
+    return deal(0, len(tiles), np.arange(len(plan)), plan)
+
+
+def neighbourhoods(kinds: Sequence[str], samples: Sequence[np.ndarray]) -> list[list[int]]:
+    """Files that are tiles of one cloud: of one kind, and side by side.
+
+    One that lies over another may be in coordinates of its own, or a copy, and so stays alone.
+    """
+    import shapely
+
+    ends = [np.quantile(each, [0.02, 0.98], axis=0).ravel() if len(each) else np.zeros(4) for each in samples]
+    boxes = shapely.box(*np.transpose(ends))
+    first, second = shapely.STRtree(boxes).query(boxes)
+    shared = shapely.area(shapely.intersection(boxes[first], boxes[second]))
+    covering = shared > MOST_OVERLAP * np.minimum(shapely.area(boxes[first]), shapely.area(boxes[second]))
+    alone, groups = set(first[covering & (first != second)].tolist()), dict[str | int, list[int]]()
+    for index, kind in enumerate(kinds):
+        groups.setdefault(index if index in alone else kind, []).append(index)
+    return list(groups.values())
+
+
+@kernel
+def _near(plan: np.ndarray, box: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
+    """The rows within reach of a box, and how far outside it they lie; -1 if inside. NaN is near nothing."""
+    rows, distances, count = np.empty(len(plan), np.int64), np.empty(len(plan)), 0
+    for row in range(len(plan)):
+        x, y = plan[row, 0], plan[row, 1]
+        inside = (x >= box[0]) & (y >= box[1]) & (x < box[2]) & (y < box[3])
+        distance = max(max(box[0] - x, x - box[2]), max(box[1] - y, y - box[3]))
+        rows[count], distances[count] = row, -1.0 if inside else distance
+        count += np.isfinite(x + y) & (distance <= reach)
+    return rows[:count], distances[:count]

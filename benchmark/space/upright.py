@@ -1,0 +1,82 @@
+"""The change from a scene's own coordinates to local metres with z up."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from urbanbench.benchmark.cameras import Camera
+from urbanbench.benchmark.system.threads import in_blocks, kernel
+from urbanbench.benchmark.types import Scene
+
+LATTICE_M = 120.0  # a multiple of every cell size
+OFF_GRID_M = 0.000371  # so that rounded coordinates do not lie on the borders of cells
+
+
+class Upright(NamedTuple):
+    origin: np.ndarray
+    rotation: np.ndarray
+    scale: float
+
+    @classmethod
+    def of(cls, scene: Scene) -> "Upright":
+        # A median, so that a stray point cannot drag the origin away and cost precision.
+        sample = scene.points[:: len(scene) // 1000 + 1]
+        origin = np.median(sample, axis=0) if len(sample) else np.zeros(3)
+        return cls(origin, axes_with_up(np.array(scene.up, float)), scene.metres_per_unit)
+
+    def on_lattice(self) -> "Upright":
+        """With an origin from which all our grids fall the same way, for any part of a cloud as for the whole."""
+        corner = np.round(self.rotation @ self.origin * self.scale / LATTICE_M) * LATTICE_M + OFF_GRID_M
+        return self._replace(origin=corner @ self.rotation / self.scale)
+
+    def points(self, points: np.ndarray) -> np.ndarray:
+        return transform(points, self.origin, self.rotation * self.scale)
+
+    def back(self, points: np.ndarray) -> np.ndarray:
+        return points @ (self.rotation / self.scale) + self.origin
+
+    def camera(self, camera: Camera) -> Camera:
+        return replace(camera, centre=self.points(camera.centre[None])[0], rotation=camera.rotation @ self.rotation.T)
+
+    def camera_back(self, camera: Camera) -> Camera:
+        return replace(camera, centre=self.back(camera.centre), rotation=camera.rotation @ self.rotation)
+
+    def scene(self, scene: Scene) -> Scene:
+        """The whole scene in these coordinates."""
+        gps = scene.gps and replace(scene.gps, places=self.points(scene.gps.places))
+        tags = scene.tags and replace(scene.tags, places=self.points(scene.tags.places))
+        cameras = tuple(map(self.camera, scene.cameras))
+        normals = None if scene.normals is None else scene.normals @ self.rotation.T
+        return Scene(
+            self.points(scene.points), scene.colours, normals, scene.fields, cameras, scene.faces, gps=gps, tags=tags
+        )
+
+
+def axes_with_up(up: np.ndarray) -> np.ndarray:
+    """A rotation whose last row is `up`; the identity if that is z."""
+    up = unit(up)
+    first = np.eye(3)[int(abs(up[0]) > 0.9)]
+    first = unit(first - up * (first @ up))
+    return np.stack([first, np.cross(up, first), up])
+
+
+def unit(vector: np.ndarray) -> np.ndarray:
+    return vector / max(float(np.linalg.norm(vector)), 1e-30)
+
+
+def transform(points: np.ndarray, origin: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """`(points - origin) @ matrix.T` in one pass."""
+    result = np.empty((len(points), 3))
+    in_blocks(_transform, len(points), points, origin, np.ascontiguousarray(matrix), result, block=1 << 18)
+    return result
+
+
+@kernel
+def _transform(
+    start: int, stop: int, points: np.ndarray, origin: np.ndarray, matrix: np.ndarray, result: np.ndarray
+) -> None:
+    for i in range(start, stop):
+        x, y, z = points[i, 0] - origin[0], points[i, 1] - origin[1], points[i, 2] - origin[2]
+        for axis in range(3):
+            result[i, axis] = matrix[axis, 0] * x + matrix[axis, 1] * y + matrix[axis, 2] * z

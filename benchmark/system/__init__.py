@@ -1,0 +1,1 @@
+"""Threads, memory, devices and signs of progress."""

@@ -1,0 +1,1 @@
+"""What a method must deliver, and how that is scored and shown."""
