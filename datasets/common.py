@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from urbanbench.benchmark.errors import UserError
+from urbanbench.benchmark.errors import UserError, note
 from urbanbench.benchmark.types import Classes
-from urbanbench.datasets.formats.clouds import is_cloud
+from urbanbench.datasets.formats.clouds import SMALL_FILE_BYTES, is_cloud, read_cloud
 
 FACADE_CLASSES = Classes(
     names=("window", "wall", "balcony", "door", "roof", "sky", "shop"),
@@ -37,7 +37,7 @@ def matching(root: Path, patterns: str | Path | Sequence[str | Path]) -> list[Pa
         rest = str(whole.relative_to(start))
         literal = re.sub(r"[\[\]]", lambda bracket: glob.escape(bracket[0]), rest)
         if start == whole:
-            paths = list(filter(is_cloud, start.glob("[!.]*"))) if start.is_dir() else [start]
+            paths = _clouds_in(start) if start.is_dir() else [start]
         else:
             paths = list(start.glob(literal)) or list(start.glob(rest))
         paths = sorted(path for path in paths if path.is_file() and (start == whole or not path.name.startswith(".")))
@@ -45,3 +45,16 @@ def matching(root: Path, patterns: str | Path | Sequence[str | Path]) -> list[Pa
             raise UserError(f"{whole}: no file matches")
         found |= {path.resolve(): path for path in paths}
     return list(found.values())
+
+
+def _clouds_in(folder: Path) -> list[Path]:
+    """Tiles often come with a README.txt."""
+    paths = [path for path in folder.glob("[!.]*") if is_cloud(path) and path.is_file()]
+    texts = [path for path in paths if path.suffix.lower() == ".txt" and path.stat().st_size < SMALL_FILE_BYTES]
+    for path in texts if any(path.suffix.lower() != ".txt" for path in paths) else ():
+        try:
+            read_cloud(path)
+        except UserError:
+            note(f"note: {path} is no cloud, and is passed over")
+            paths.remove(path)
+    return paths

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from urbanbench.benchmark.errors import UserError, note, reading
 from urbanbench.benchmark.storage.digests import digest
-from urbanbench.benchmark.system.machine import check_memory
+from urbanbench.benchmark.system.machine import STREAMED, WORKING_BYTES, check_memory, usable_memory
 from urbanbench.benchmark.system.progress import counting
 from urbanbench.benchmark.tasks.splits import spatial_fold
 from urbanbench.benchmark.types import VOID, Example, Origin, Split, Truth
@@ -25,7 +25,7 @@ from urbanbench.datasets.windows import sampled
 from urbanbench.datasets.workspaces.finding import read_any
 
 SENSOR_FIELDS = ("intensity", "return_number", "number_of_returns")
-HELD_BYTES = 150  # of memory, for each point of a dataset, at the least
+HELD_BYTES = 100  # of memory, for each point of a dataset
 
 
 @dataclass(kw_only=True)
@@ -41,8 +41,9 @@ class Labelled(Reading):
 
     def examples(self, paths: Sequence[Path]) -> list[Example | None]:
         """None stands for a file with no points."""
-        size = sum(map(estimated_points, paths))
-        check_memory(size * HELD_BYTES, f"{paths[0]}{' and the others' * (len(paths) > 1)}: holding {size:,} points")
+        sizes, others = list(map(estimated_points, paths)), " and the others" * (len(paths) > 1)
+        needed = sum(sizes) * HELD_BYTES + max(sizes) * WORKING_BYTES
+        check_memory(needed, f"{paths[0]}{others}: holding {sum(sizes):,} points", f"Name fewer files. {STREAMED}")
         fields, label_names = standard_names(self.fields), set[str]()
         loaded: list[Any] = []
         for path in counting(paths, "reading", "file"):
@@ -110,12 +111,13 @@ class Files(Labelled):
     def training(self) -> tuple[Example, ...]:
         """All the training files, with no part held back; or windows of them, if they are too large."""
         paths, names = self._paths()[0], set[str]()
-        if sum(map(estimated_points, paths)) <= self.most_points:
+        sizes, most = list(map(estimated_points, paths)), min(self.most_points, usable_memory() // (3 * HELD_BYTES))
+        if sum(sizes) <= most and max(sizes) <= most // 3:  # a file's features take far more than the file
             return self._labelled(self.examples(paths))
         settings = {name: getattr(self, name) for name in Reading.__dataclass_fields__}
         streams, fields = [Stream(path, **settings) for path in paths], standard_names(self.fields)
         codes_of, table_for = partial(self._codes, names=names, is_piece=True), partial(self._table, names=names)
-        return self._labelled(sampled(streams, fields, codes_of, table_for, self.most_points))
+        return self._labelled(sampled(streams, fields, codes_of, table_for, most))
 
     def _labelled(self, examples: Sequence[Example | None]) -> tuple[Example, ...]:
         if not any(example and (example.truth.labels != VOID).any() for example in examples):

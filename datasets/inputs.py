@@ -2,16 +2,18 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from urbanbench.benchmark.cameras import GPS_DEVIATION_M
+from urbanbench.benchmark.cameras import GPS_DEVIATION_M, Camera
 from urbanbench.benchmark.errors import UserError, reading
 from urbanbench.benchmark.storage.files import is_marked
-from urbanbench.benchmark.system.machine import check_memory
+from urbanbench.benchmark.system.machine import STREAMED, check_memory
+from urbanbench.benchmark.system.progress import counting
 from urbanbench.benchmark.types import Classes, Fixes, Labels, Scene
 from urbanbench.datasets.common import matching
 from urbanbench.datasets.formats.clouds import is_cloud
@@ -33,14 +35,16 @@ class Input(Stream):
     cameras: Path | None = None  # a reconstruction in the same coordinates, for its photos
     tags: dict[str, list[Path] | Path] = field(default_factory=dict)
 
-    def read(self) -> Reconstruction:
-        model = super().read()
-        if not self.cameras:
-            return model
+    @cached_property
+    def _cameras(self) -> Sequence[Camera]:
+        assert self.cameras
         cameras = read_any(self.cameras.expanduser(), "sfm").cameras
         if not any(camera.photo for camera in cameras):
             raise UserError(f"{self.cameras}: it has no cameras with photos")
-        return Reconstruction(model.kind, model.cloud, cameras)
+        return cameras
+
+    def completed(self, model: Reconstruction) -> Reconstruction:
+        return super().completed(Reconstruction(model.kind, model.cloud, self._cameras) if self.cameras else model)
 
     def size(self) -> int:
         return self.declared_points() or len(self.model.cloud)
@@ -63,10 +67,7 @@ class Input(Stream):
         is_glob = not self.path.exists() and re.search(r"[*?\[]", str(self.path))
         if not (is_glob or (self.path.is_dir() and not workspaces(self.path))):
             return []
-        paths = matching(Path(), self.path)
-        # Beside clouds, a .txt is a description of them.
-        paths = [path for path in paths if is_glob or path.suffix.lower() != ".txt"] or paths
-        return [replace(self, path=path) for path in paths]
+        return [replace(self, path=path) for path in matching(Path(), self.path)]
 
     def members_with_outputs(self, folder: Path) -> list[tuple["Input", Path]]:
         """Each keeps its name, and its format if that can be written."""
@@ -104,7 +105,9 @@ class Input(Stream):
             raise UserError(f"{output}: the output must be a {', '.join(suffixes)} file")
         if output.suffix.lower() in OUTPUT_SUFFIXES and not self._keeps_format(output):
             size = self.declared_points() or 0
-            check_memory(size * CONVERTING_BYTES, f"{self.path}: turning its {size:,} points into another format")
+            check_memory(
+                size * CONVERTING_BYTES, f"{self.path}: turning its {size:,} points into another format", STREAMED
+            )
         if not output.exists():
             return
         ours = is_marked(output)
@@ -118,7 +121,7 @@ class Input(Stream):
     def write_labelled(self, output: Path, labels: Callable[[], Iterable[Labels]], classes: Classes) -> None:
         """`labels` gives those of each of its pieces."""
         if self._keeps_format(output):
-            clouds: Iterable[PointFile] = (piece.cloud for piece in self.pieces())
+            clouds: Iterable[PointFile] = (piece.cloud for piece in counting(self.pieces(), "writing", "piece"))
         else:
             whole = Labels(*map(np.concatenate, zip(*labels(), strict=True)))
             clouds, labels = [(vars(self).get("model") or self.read()).cloud], lambda: [whole]

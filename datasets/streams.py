@@ -39,7 +39,7 @@ class Stream(Reading):
         return declared_points(self.path) if is_plain_cloud(self.path) else None
 
     def read(self) -> Reconstruction:
-        return self._with_crs(read_any(self.path, columns=self.columns))
+        return self.completed(read_any(self.path, columns=self.columns))
 
     @cached_property
     def model(self) -> Reconstruction:
@@ -51,7 +51,7 @@ class Stream(Reading):
             yield self.model if "model" in vars(self) else self.read()
         else:
             yield from (
-                self._with_crs(Reconstruction(format_name(self.path), piece)) for piece in read_pieces(self.path)
+                self.completed(Reconstruction(format_name(self.path), piece)) for piece in read_pieces(self.path)
             )
 
     def blank(self) -> Scene:
@@ -100,7 +100,8 @@ class Stream(Reading):
         zeros = {name: np.asarray(piece.cloud.named[name]) for name in absent - set(triples)}
         return replace(scene, **triples, fields={**scene.fields, **zeros})
 
-    def _with_crs(self, model: Reconstruction) -> Reconstruction:
+    def completed(self, model: Reconstruction) -> Reconstruction:
+        """With what the user has said, and the file does not."""
         if self.crs and not model.cloud.crs:
             import pyproj
 

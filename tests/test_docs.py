@@ -1,11 +1,20 @@
+import json
 import re
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
+import laspy
+import numpy as np
 import pytest
 
-from helpers import records_in
+from helpers import photograph_house, records_in, save_las, village
 from urbanbench.benchmark.configs.composing import Composer, choices
+from urbanbench.benchmark.runs import sweep
+from urbanbench.benchmark.runs.job import Job
+from urbanbench.benchmark.runs.worker import Answer
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -40,6 +49,62 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     assert all(record["metrics"]["accuracy"] > 30 for record in records)
 
 
+def walk(number):
+    """The commands of one of the walks."""
+    section = (ROOT / "docs/walks.md").read_text().split("\n## ")[number]
+    return [shlex.split(line, comments=True) for line in re.findall(r"^urbanbench (.*)$", section, re.MULTILINE)]
+
+
+def test_the_walk_from_labelled_tiles_to_a_labelled_folder(cli, tmp_path):
+    for number in range(3):
+        points, codes = village(number)
+        save_las(tmp_path / f"tiles/{number}.laz", points + np.array([40 * number, 0, 0]), codes)
+        save_las(tmp_path / f"new/{number}.laz", points + np.array([0, 40 * number, 0]))
+    for words in walk(1):
+        assert (result := cli(*words, *["tracking=false"] * (words[0] == "run"))).code == 0, result.err
+    assert np.mean(laspy.read("labelled/2.laz").classification == codes) > 0.95
+
+
+def test_the_walk_from_photos_to_a_building_model(cli, tmp_path):
+    photograph_house(tmp_path)
+    quick = [
+        "method.generated.streets=2",
+        *(f"method.source.sources.{name}.samples=5000" for name in ("colour", "shape")),
+    ]
+    for words in walk(2):
+        if words[0] == "train":
+            shutil.copy("labelled.ply", "corrected.ply")
+        assert (result := cli(*words, *quick * (words[0] == "train"))).code == 0, result.err
+    model = json.loads(Path("building.city.json").read_text())
+    assert any(item["type"] == "Building" for item in model["CityObjects"].values())
+    assert Path(model["appearance"]["textures"][0]["image"]).is_file()
+
+
+@pytest.mark.parametrize("words", walk(4), ids=lambda words: words[2])
+def test_the_walk_through_the_papers_experiments(cli, words, monkeypatch):
+    """On tiny generated data, with the jobs in this process."""
+    monkeypatch.setattr(sweep, "run_apart", lambda order, _: Answer(str(Job(shrunk(order["config"])).run()[0]), ""))
+    words = [word for word in words if not word.startswith("dataset=")]
+    assert (result := cli(*words, "tracking=false")).code == 0, result.err
+    assert list(Path("results", words[2].removeprefix("+experiment=")).iterdir())
+
+
+def shrunk(node):
+    smaller = {"points": 4000, "n_estimators": 2, "size": 30.0, "rounds": 1, "sweeps": 1, "facades": 8}
+    if not isinstance(node, dict):
+        return node
+    return {
+        key: min(value, smaller[key]) if key in smaller and isinstance(value, int | float) else shrunk(value)
+        for key, value in node.items()
+    }
+
+
+def test_the_timing_tool_runs_its_cases(tmp_path):
+    command = [sys.executable, ROOT / "tools/time_all.py", "write ply|report table1", "--shrink", "10"]
+    rows = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()[2:]
+    assert [row.split(" | ")[0] for row in rows] == ["| write ply", "| report table1"] and "Open3D" in rows[0]
+
+
 def save_examples(folder):
     page = (ROOT / "docs/extending.md").read_text()
     for name, text in re.findall(r"```\w+\n# mine/(\S+)\n(.*?)```", page, re.DOTALL):
@@ -49,12 +114,13 @@ def save_examples(folder):
 
 
 def test_the_outsiders_examples_run(cli, tmp_path):
-    for line in re.findall(r"^urbanbench (.*)$", save_examples(tmp_path / "mine"), re.MULTILINE):
-        result = cli(*shlex.split(line), *["tracking=false"] * line.startswith("run"))
-        assert result.code == 0, result.err
+    own = re.findall(r"^urbanbench (.*)$", save_examples(tmp_path / "mine"), re.MULTILINE)
+    for words in [*map(shlex.split, own), *walk(3)]:
+        small = ["tracking=false", *["dataset.points=6000"] * ("-m" in words)]
+        assert (result := cli(*words, *small * (words[0] == "run"))).code == 0, result.err
     assert "by_colour" in result.out and "lgbm (classifier=trees)" in result.out
-    assert records_in(tmp_path / "results")[-1]["metrics"]["worst_recall"] > 95
-    assert len(list((tmp_path / "site/scenes").iterdir())) == 3
+    assert records_in(tmp_path / "results")[0]["metrics"]["worst_recall"] > 95
+    assert len(list((tmp_path / "site/scenes").iterdir())) == 4
 
 
 def test_an_installed_package_registers_its_configs(cli, tmp_path, monkeypatch):

@@ -8,13 +8,13 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from urbanbench.benchmark.commands.streaming import WORKING_BYTES, Streaming
+from urbanbench.benchmark.commands.streaming import Streaming
 from urbanbench.benchmark.configs.building import Threads, build, settings_from
 from urbanbench.benchmark.errors import UserError, note
 from urbanbench.benchmark.method import Method, check_needs, predict_every_row
 from urbanbench.benchmark.models import Model
 from urbanbench.benchmark.system.devices import DeviceName, using_device
-from urbanbench.benchmark.system.machine import check_memory, usable_memory
+from urbanbench.benchmark.system.machine import STREAMED, WORKING_BYTES, check_memory, usable_memory
 from urbanbench.benchmark.system.threads import using_threads
 from urbanbench.benchmark.types import Classes, Labels
 
@@ -75,10 +75,12 @@ def predict(config: dict[str, Any]) -> dict[str, int]:
     can_tile = not (builder.writes(output) or "photos" in model.method.needs())
     if members or (can_tile and source.size() > tile_points):
         streaming = Streaming(model, tile_points, margin_points, settings.threads, settings.device, settings.ray)
-        work = output / ".work" if members else output.with_name(f".{output.name}.work")
+        work = output / ".tiles" if members else output.with_name(f".{output.name}.tiles")
         sources, outputs = zip(*(members or [(source, output)]), strict=True)
         return _by_class(streaming.run(sources, outputs, work), model.classes)
-    check_memory(source.size() * WORKING_BYTES, f"{settings.input}: working on its {source.size():,} points at once")
+    check_memory(
+        source.size() * WORKING_BYTES, f"{settings.input}: working on its {source.size():,} points at once", STREAMED
+    )
     with using_threads(settings.threads), using_device(settings.device):
         prediction = model.predict(scene := source.scene(model.method.needs()), str(settings.input))
         if builder.writes(output):

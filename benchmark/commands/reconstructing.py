@@ -14,10 +14,11 @@ from urbanbench.benchmark.photos import LEAST_PHOTOS, SUFFIXES, Photo
 from urbanbench.benchmark.storage.digests import digest
 from urbanbench.benchmark.storage.files import locked, stage_folder, write_text
 from urbanbench.benchmark.system.devices import DeviceName
+from urbanbench.benchmark.system.machine import check_memory
 from urbanbench.benchmark.system.threads import using_threads
 
 WORK = ".work"
-MOST_PHOTOS = 2000
+MOST_PHOTOS, PHOTO_BYTES = 2000, 12_000_000
 
 
 @dataclass
@@ -39,8 +40,13 @@ def reconstruct(config: dict[str, Any]) -> dict[str, Any]:
     output, poses = settings.output.expanduser(), settings.poses and settings.poses.expanduser()
     if config["metres_per_unit"] and not poses:
         raise UserError("metres_per_unit is the unit of poses that you give; without those, state a length")
-    _check_output(output, [settings.images.expanduser(), *filter(None, [poses])])
+    _check_output(
+        output,
+        (output / WORK).is_dir() or workspace.is_at(output),
+        [settings.images.expanduser(), *filter(None, [poses])],
+    )
     photos, unreadable = _photos_in(settings.images.expanduser())
+    check_memory(len(photos) * PHOTO_BYTES, f"{settings.images}: fusing {len(photos)} photos", "Take them in parts.")
     on_gpu = settings.device != "cpu" and workspace.has_cuda()
     if settings.device == "cuda" and not on_gpu:
         raise UserError("device=cuda, but pycolmap was built without CUDA or finds no GPU")
@@ -109,8 +115,8 @@ def _as_counted(path: Path) -> str:
     return re.sub(r"\d+", lambda number: number[0].zfill(12), path.name.lower())
 
 
-def _check_output(output: Path, inputs: list[Path]) -> None:
-    if output.exists() and not (output / WORK).is_dir() and (not output.is_dir() or any(output.iterdir())):
+def _check_output(output: Path, is_ours: bool, inputs: list[Path]) -> None:
+    if output.exists() and not is_ours and (not output.is_dir() or any(output.iterdir())):
         raise UserError(f"{output}: it exists and is not an earlier reconstruction; choose a new or an empty folder")
     for path in inputs:
         if path.resolve().is_relative_to(output.resolve()):

@@ -24,13 +24,13 @@ from urbanbench.benchmark.space import tiling
 from urbanbench.benchmark.storage.digests import digest, own_code
 from urbanbench.benchmark.storage.files import atomically, locked, stage_folder, write_text
 from urbanbench.benchmark.system.devices import DeviceName, using_device
+from urbanbench.benchmark.system.machine import WORKING_BYTES
 from urbanbench.benchmark.system.progress import counting, tally
 from urbanbench.benchmark.system.threads import using_threads
 from urbanbench.benchmark.types import Labels, Scene
 
 MOST_POINTS = 10_000_000_000
 DISK_BYTES = 70  # that a point takes in the work folder
-WORKING_BYTES = 500  # of memory, that a point takes while it is labelled
 RESULT = np.dtype([("row", "i4"), ("label", "i2"), ("confidence", "f4")])
 FIELD = "field "  # before the name of a scene's field, in a tile's file
 

@@ -27,7 +27,7 @@ from urbanbench.benchmark.storage.records import flattened
 
 Config = dict[str, Any]
 
-# Keys whose values are taken exactly as typed.
+# Keys whose values are taken exactly as typed: by their last word, or whole.
 TEXT_KEYS = {
     "root",
     "path",
@@ -48,13 +48,16 @@ TEXT_KEYS = {
     "source",
     "cameras",
     "crs",
-    "ray",
+    "osm",
+}
+WHOLE_TEXT_KEYS = {
     "images",
     "poses",
-    "photo",
-    "labels",
-    "workspace",
-    "osm",
+    "ray",
+    "length.photo",
+    "dataset.labels",
+    "experiment.labels",
+    "experiment.workspace",
 }
 PATH_LIST_KEYS = {"train", "test"}
 MOST_JOBS = 100_000
@@ -76,7 +79,7 @@ def choices(override: str, multirun: bool) -> list[str]:
     in_hydra_form = not equals or re.fullmatch(r"""null|'.*'|".*"|\[\s*['"].*\]""", value)
     if leaf in PATH_LIST_KEYS and not in_hydra_form and re.fullmatch(r"\[.*\]", value):
         return [f"{key}=[{','.join(quoted(item.strip()) for item in value[1:-1].split(',') if item.strip())}]"]
-    if leaf in TEXT_KEYS | PATH_LIST_KEYS and not in_hydra_form:
+    if (leaf in TEXT_KEYS | PATH_LIST_KEYS or key in WHOLE_TEXT_KEYS) and not in_hydra_form:
         parts = value.split(",")
         sweeps = (
             multirun and not Path(value).exists() and all(part and Path(part).expanduser().exists() for part in parts)

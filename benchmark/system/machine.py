@@ -17,6 +17,8 @@ from urbanbench.benchmark.system.threads import available_cores, thread_count
 
 LIBRARIES = ("urbanbench", "numpy", "scipy", "numba", "scikit-learn", "lightgbm", "bkgco", "torch", "transformers")
 SMALL_BYTES = 10**8
+WORKING_BYTES = 500  # that a point takes while it is labelled
+STREAMED = "LAS, LAZ and binary PLY of any size can be trained on, and labelled into their own format."
 
 
 @cache
@@ -58,11 +60,10 @@ def usable_memory() -> int:
     return min(limits)
 
 
-def check_memory(needed: int, doing: str) -> None:
+def check_memory(needed: int, doing: str, advice: str) -> None:
     if needed > SMALL_BYTES and needed > (usable := usable_memory()):
         raise UserError(
-            f"{doing} needs about {needed / 1e9:.1f} GB of memory, and there are {usable / 1e9:.1f}. "
-            "LAS, LAZ and binary PLY of any size can be trained on, and labelled into their own format."
+            f"{doing} needs about {needed / 1e9:.1f} GB of memory, and there are {usable / 1e9:.1f}. {advice}"
         )
 
 

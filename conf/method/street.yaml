@@ -5,7 +5,7 @@ defaults:
   - smoothing: none
 
 name: street
-about: lgbm taught by generated streets, as in `predict model=street`; and by a few of your facades, if you like
+about: how `predict model=street` was made, from generated streets; it uses none of the dataset's labels
 _target_: urbanbench.methods.pretrained.Pretrained
 facades: 0 # of yours that it learns from too; null takes all your labels
 generated:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from urbanbench.benchmark.errors import reading
-from urbanbench.benchmark.system.machine import check_memory
+from urbanbench.benchmark.system.machine import STREAMED, check_memory
 from urbanbench.datasets.formats.columns import PointFile
 
 TEXT = (".xyz", ".csv", ".tsv", ".txt", ".asc", ".pts", ".pset")
@@ -12,6 +12,7 @@ SUFFIXES = (".ply", ".las", ".laz", ".pcd", ".parquet", ".e57", *TEXT)
 PIECE_POINTS = 1_000_000
 # For files that do not say: the bytes that a point usually takes in them.
 POINT_BYTES, PACKED_POINT_BYTES, PACKED = 40, 10, (".gz", ".parquet")
+SMALL_FILE_BYTES = 5_000_000
 READING_BYTES = 150  # of memory, for each point
 
 
@@ -27,8 +28,9 @@ def read_cloud(path: Path, columns: Sequence[str] | None = None) -> PointFile:
             raise ValueError("the file is empty")
         if not is_cloud(path):
             raise ValueError(f"unknown format; the known ones are {' '.join(SUFFIXES)}, text also as .gz")
-        size = estimated_points(path)
-        check_memory(size * READING_BYTES, f"{path}: reading its {size:,} or so points at once")
+        if path.stat().st_size > SMALL_FILE_BYTES:
+            size = estimated_points(path)
+            check_memory(size * READING_BYTES, f"{path}: reading its {size:,} or so points at once", STREAMED)
         match path.suffix.lower():
             case ".ply":
                 from urbanbench.datasets.formats.ply import read_ply

@@ -65,7 +65,9 @@ class Posing:
         }
         options = {"max_image_size": self.longest, "num_threads": thread_count(), "sift": sift}
         for start in counting(range(0, len(names), BATCH), "finding features", "batch"):
-            pycolmap.extract_features(database, folder, names[start : start + BATCH], extraction_options=options)
+            pycolmap.extract_features(
+                database, folder, names[start : start + BATCH], extraction_options=options, device="cpu"
+            )
         self._match(database, names, cameras)
         shutil.rmtree(drafts := work / "drafts", ignore_errors=True)
         drafts.mkdir()
@@ -98,7 +100,10 @@ class Posing:
         for start in counting(range(0, len(pairs), 8 * BATCH), "matching", "batch"):
             listed = "".join(f"{numbers[i]} {numbers[j]}\n" for i, j in pairs[start : start + 8 * BATCH])
             pycolmap.match_image_pairs(
-                database, options, {"match_list_path": write_text(database.with_name("pairs.txt"), listed)}
+                database,
+                options,
+                {"match_list_path": write_text(database.with_name("pairs.txt"), listed)},
+                device="cpu",
             )
         _rename(database, dict(zip(numbers, names, strict=True)))
 

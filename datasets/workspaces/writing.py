@@ -14,7 +14,7 @@ from urbanbench.datasets.formats.clouds import read_cloud
 from urbanbench.datasets.formats.columns import PointFile
 from urbanbench.datasets.formats.ply import write_ply
 from urbanbench.datasets.workspaces import colmap
-from urbanbench.datasets.workspaces.model import REPORT
+from urbanbench.datasets.workspaces.model import REPORT, report_of
 
 
 @dataclass
@@ -32,6 +32,9 @@ class Workspace:
         columns = PointFile.of(dense.points, dense.colours, dense.normals).columns
         with atomically(folder / "fused.ply") as partial, partial.open("wb") as file:
             write_ply(file, columns, comments=(f"metres with z up; scale: {report['scale']}",))
+
+    def is_at(self, folder: Path) -> bool:
+        return (folder / REPORT).is_file() and bool(report_of(folder))
 
     def has_cuda(self) -> bool:
         pycolmap = colmap.quiet_pycolmap()

@@ -18,6 +18,7 @@ from urbanbench.datasets.street.dataset import Street
 from urbanbench.datasets.street.varied import VariedStreets
 from urbanbench.datasets.workspaces.colmap import model_of
 from urbanbench.datasets.workspaces.finding import read_any
+from urbanbench.datasets.workspaces.writing import Workspace
 from urbanbench.methods.stereo import dense, sweeping
 from urbanbench.methods.stereo.placing import Length, Placing, gps_scale
 
@@ -139,6 +140,21 @@ def test_truth_comes_from_labelled_photos_and_figure_5_shows_the_time(cli, house
     result = cli("run", "-m", "+experiment=figure5", "method=lgbm", "method.classifier.n_estimators=3", *settings)
     assert "sparse reconstruction" in result.out and split.reconstruction_s == sum(posed[1]["seconds"].values())
     assert f" {split.reconstruction_s:.0f}\n" in result.out
+
+
+def test_colmaps_stereo_gets_a_workspace_that_it_can_read(house, posed, tmp_path, monkeypatch):
+    """Its two steps that need CUDA are stood in for."""
+    import pycolmap
+
+    def match(workspace):
+        assert pycolmap.Reconstruction(workspace / "sparse").num_points3D() > 100
+        assert len(list((workspace / "images").iterdir())) == 8 and (workspace / "stereo/patch-match.cfg").is_file()
+
+    monkeypatch.setattr(Workspace, "has_cuda", lambda self: True)
+    monkeypatch.setattr(pycolmap, "patch_match_stereo", match)
+    monkeypatch.setattr(pycolmap, "stereo_fusion", lambda path, *_, **__: shutil.copy(posed[0] / "fused.ply", path))
+    report = api.reconstruct(house[0] / "photos", tmp_path / "work", poses=posed[0], metres_per_unit=1)
+    assert report["stereo"] == "COLMAP" and report["points"] == posed[1]["points"]
 
 
 def test_semi_global_sums_match_their_recurrence():

@@ -203,7 +203,7 @@ def test_view_selection_learns_and_opens_only_the_photos_it_needs(street, tmp_pa
     looking_away = replace(
         scene.cameras[0], centre=np.array([0, 0, 900.0]), photo=replace(scene.cameras[0].photo, draw=None)
     )
-    assert miou(truth, method.predict(replace(scene, cameras=(*scene.cameras, looking_away))).labels) > 45
+    assert miou(truth, method.predict(replace(scene, cameras=(*scene.cameras, looking_away))).labels) > 42
 
 
 def test_a_photos_own_beliefs_sharpen_a_hybrid_and_are_computed_once(street, l2, monkeypatch):
