@@ -18,7 +18,7 @@ from urbanbench.benchmark.system.machine import check_memory
 from urbanbench.benchmark.system.threads import using_threads
 
 WORK = ".work"
-MOST_PHOTOS, PHOTO_BYTES = 2000, 12_000_000
+MOST_PHOTOS, PHOTO_BYTES = 2000, 20_000_000
 
 
 @dataclass
