@@ -12,6 +12,9 @@ import joblib
 import numba
 from threadpoolctl import threadpool_limits
 
+# Read when LightGBM or torch loads. Threads that spin long while they wait are ten times slower on a busy machine.
+os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 

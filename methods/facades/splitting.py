@@ -64,7 +64,9 @@ class Splitter(Part):
             return numbers
 
         facades, used = np.zeros(len(cloud), np.int32), 1
-        for terrace, numbers in zip(street.terraces, parallel_map(numbered, street.terraces), strict=True):
+        with warnings.catch_warnings(action="ignore"):  # affinity propagation's; threads must not each set the filters
+            by_terrace = parallel_map(numbered, street.terraces)
+        for terrace, numbers in zip(street.terraces, by_terrace, strict=True):
             facades[terrace.rows] = used + numbers
             used += int(numbers.max()) + 1
         return _without_scraps(cloud, street, facades)
@@ -125,8 +127,7 @@ class Splitter(Part):
         steps = np.triu(np.tile(np.append(0, steps), (count, 1)), 1)
         distances = np.maximum.accumulate(steps, axis=1)
         distances += distances.T + self.per_metre * COLUMN_M * np.abs(middles[:, None] - middles)
-        with warnings.catch_warnings(action="ignore"):
-            groups = affinity_propagation(-distances, preference=-1, damping=0.7, random_state=0)[1]
+        groups = affinity_propagation(-distances, preference=-1, damping=0.7, random_state=0)[1]
         return np.maximum(groups, 0)
 
 

@@ -1,12 +1,8 @@
 """The neural methods, which need the extra `deep`."""
 
-import os
 from importlib.util import find_spec
 
 from urbanbench.benchmark.errors import Unsuited
-
-# Read when torch loads. Threads that spin while they wait make training many times slower on a busy machine.
-os.environ.setdefault("GOMP_SPINCOUNT", "2000")
 
 if _missing := [name for name in ("torch", "torch_geometric", "transformers") if not find_spec(name)]:
     raise Unsuited(
