@@ -26,6 +26,7 @@ from urbanbench.benchmark.configs.composing import Composer
 from urbanbench.benchmark.space.neighbours import neighbours_of
 from urbanbench.benchmark.storage.records import sound_records
 from urbanbench.benchmark.types import Labels, Scene
+from urbanbench.datasets.city.generator import city
 from urbanbench.datasets.common import FACADE_CLASSES
 from urbanbench.datasets.files import SENSOR_FIELDS
 from urbanbench.datasets.formats.columns import PointFile
@@ -39,6 +40,7 @@ from urbanbench.datasets.workspaces.finding import read_any
 from urbanbench.methods.features.context import Context
 from urbanbench.methods.features.descriptor import Descriptor
 from urbanbench.methods.geometry.cloud import NORMAL_NEIGHBOURS, estimate_normals
+from urbanbench.methods.surfaces.mixture import Mixture, Triangles
 from urbanbench.methods.yardstick import SCALES
 
 SEED = 2027
@@ -251,6 +253,22 @@ def surface_file(output: str, area: int) -> Work:
     return command("predict", "method=triangulation", "input=a.laz", f"output={output}")
 
 
+def gibbs(count: int) -> Work:
+    """A sweep of SAAR's mixture, with 11 Manhattan Frames."""
+    mesh, random = city(400, [SEED]), np.random.default_rng(0)
+    faces, weights = mesh.sample(count, 0)
+    normals = mesh.normals[faces] + random.normal(0, 0.1, (count, 3))
+    triangles = Triangles(
+        np.full(count, 0.5),
+        (mesh.colours_at(faces, weights).astype(float) - 128) / 48,
+        np.ones(count, bool),
+        mesh.points_at(faces, weights) / [100, 100, 5],
+        normals / np.linalg.norm(normals, axis=1, keepdims=True),
+        random.poisson(0.02, (count, 5)).astype(np.float32),
+    )
+    return Work(partial(Mixture(triangles, 11, True, 0.03, random).sweep, triangles))
+
+
 def reconstructing(pixels: int) -> Work:
     longest, turns = round((pixels * 4 / 3) ** 0.5), itertools.count()
     words = ["reconstruct", f"images={CASTLE}", "output=work", f"stereo.longest={longest}"]
@@ -319,6 +337,7 @@ CASES = [
     Case("neighbours", 200_000, neighbours, "Open3D"),
     Case("normals", 200_000, normals, "Open3D"),
     *(Case(f"features {name}", 50_000, partial(features, make), "pgeof") for name, make in FEATURES.items()),
+    Case("Gibbs sweep", 100_000, gibbs, unit="triangles"),
     Case("train", 200_000, training),
     Case("predict, compiling", 20_000, compiling, factors=(1,)),
     *(
