@@ -3,26 +3,39 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from urbanbench.benchmark.errors import note, reading
 from urbanbench.benchmark.method import REACH_M
 from urbanbench.benchmark.space import tiling
-from urbanbench.benchmark.system.progress import tally
+from urbanbench.benchmark.system.progress import counting, tally
 from urbanbench.benchmark.types import VOID, Example, Scene, Truth
 from urbanbench.datasets.classes import ClassTable, Code
 from urbanbench.datasets.formats.columns import PointFile
-from urbanbench.datasets.streams import Stream
+from urbanbench.datasets.streams import Stream, Survey
 from urbanbench.datasets.workspaces.model import Reconstruction
 
 WINDOW_SHARE = 1 / 60  # of the points that may be held
 MARGIN_SHARE = 1.5  # of a window's own
-WITNESSES = 4  # points of each code in each piece, by which its windows are found
+WITNESSES, WINDOW_WITNESSES = 4, 20  # points whose codes are kept: of each code in a piece, and in a window
 WINDOWS_PER_CLASS = 2
 
 Codes = Callable[[PointFile], tuple[list[Code | None], np.ndarray]]
+
+
+class Seen(NamedTuple):
+    """A file, with some of its points and their codes."""
+
+    stream: Stream
+    survey: Survey
+    coded: list[tuple[np.ndarray, list[Code | None], np.ndarray]]  # plan, codes, and each point's place among those
+
+
+class Window(NamedTuple):
+    group: int  # of the files that make one cloud
+    tile: tiling.Tile
 
 
 def sampled(
@@ -32,67 +45,63 @@ def sampled(
     table_for: Callable[[set[Code | None]], ClassTable],
     most: int,
 ) -> list[Example]:
-    """About `most` points. Windows are taken for each class first, so that a rare one is not missed; then at random."""
-    size, random = max(int(most * WINDOW_SHARE), 100), np.random.default_rng(0)
-    witnesses: list[dict[Code | None, list[np.ndarray]]] = []
-    labelled: list[list[tuple[np.ndarray, list[Code | None], np.ndarray]]] = []
+    """About `most` points."""
+    size = max(int(most * WINDOW_SHARE), 100)
+    with tally("surveying", "point", sum(stream.declared_points() or 0 for stream in streams)) as advance:
+        files = [_seen(stream, fields, codes_of, size, advance) for stream in streams]
+    table = table_for({code for file in files for _, codes, _ in file.coded for code in codes})
+    numbers = tiling.neighbourhoods([file.survey.kind for file in files], [file.survey.sample for file in files])
+    groups, total = [[files[index] for index in group] for group in numbers], sum(file.survey.size for file in files)
+    windows = _chosen(groups, table, size, int(most / size / (1 + MARGIN_SHARE)))
+    note(f"note: training on {len(windows)} windows of the {total:,} points; see dataset.most_points")
+    parts: list[list[tuple[Scene, np.ndarray]]] = [[] for _ in windows]
+    for number, (stream, survey, _) in counting(
+        [(n, file) for n, group in enumerate(groups) for file in group], "sampling", "file"
+    ):
+        own = [index for index, window in enumerate(windows) if window.group == number]
+        tiles = [windows[index].tile for index in own]
+        for piece in stream.pieces() if tiles and survey.size and _may_reach(tiles, survey.sample) else ():
+            scene, labels = stream.scene_in(piece, fields, survey), table.labels(*codes_of(piece.cloud))
+            for tile, rows, owned in tiling.dealt(tiles, tiling.plan_of(scene), 0):
+                parts[own[tile]].append((scene.select(rows), np.where(owned, labels[rows], np.int16(VOID))))
+    examples = []
+    while parts:  # each is let go as it is joined
+        if found := parts.pop():
+            scenes, targets = zip(*found, strict=True)
+            examples.append(Example(_joined(scenes), Truth(table.classes, np.concatenate(targets))))
+    return examples
+
+
+def _seen(stream: Stream, fields: Sequence[str], codes_of: Codes, size: int, advance: Callable[[int], Any]) -> Seen:
+    coded, random = [], np.random.default_rng(0)
 
     def witness(piece: Reconstruction, plan: np.ndarray) -> None:
         codes, place = codes_of(piece.cloud)
-        for index, code in enumerate(codes):
-            witnesses[-1][code].append(plan[random.choice(np.flatnonzero(place == index), WITNESSES)])
-        rows = random.choice(len(plan), int(20 * len(plan) / size) + 1)
-        labelled[-1].append((plan[rows], codes, place[rows]))
+        rows = [random.choice(np.flatnonzero(place == index), WITNESSES) for index in range(len(codes))]
+        taken = np.concatenate([*rows, random.choice(len(plan), WINDOW_WITNESSES * len(plan) // size)])
+        coded.append((plan[taken], codes, place[taken]))
 
-    surveys = []
-    with tally("surveying", "point", sum(stream.declared_points() or 0 for stream in streams)) as advance:
-        for stream in streams:
-            witnesses.append(defaultdict(list))
-            labelled.append([])
-            with reading(stream.path):
-                surveys.append(stream.survey(fields, tiling.sample_share(size), advance, witness))
-    table = table_for({code for found in witnesses for code in found})
-    groups = tiling.neighbourhoods([survey.kind for survey in surveys], [survey.sample for survey in surveys])
-    windows, holding, useful = list[tuple[int, tiling.Tile]](), defaultdict[int, list[int]](list), set[int]()
+    with reading(stream.path):
+        return Seen(stream, stream.survey(fields, tiling.sample_share(size), advance, witness), coded)
+
+
+def _chosen(groups: Sequence[Sequence[Seen]], table: ClassTable, size: int, count: int) -> list[Window]:
+    """Some for each class first, so that a rare one is not missed; then any that have labels, at random."""
+    windows, holding, random = list[Window](), defaultdict[int, set[int]](set), np.random.default_rng(0)
     for number, group in enumerate(groups):
-        sample = np.concatenate([surveys[index].sample for index in group])
+        sample = np.concatenate([file.survey.sample for file in group])
         tiles = tiling.tiles_for(sample, size, int(MARGIN_SHARE * size), REACH_M)
-        for index in group:
-            with reading(streams[index].path):
-                known = [
-                    (np.concatenate(plans), [code], np.zeros(WITNESSES * len(plans), int))
-                    for code, plans in witnesses[index].items()
-                ]
-                for plan, codes, place in known + labelled[index]:
+        for file in group:
+            for plan, codes, place in file.coded:
+                with reading(file.stream.path):
                     labels = table.labels(codes, place)
-                    for tile, rows, owned in tiling.dealt(tiles, plan, 0):
-                        for label in set(labels[rows[owned]].tolist()) - {VOID}:
-                            holding[label].append(len(windows) + tile)
-                            useful.add(len(windows) + tile)
-        windows += [(number, tile) for tile in tiles]
-    needed = [int(window) for found in holding.values() for window in random.choice(found, WINDOWS_PER_CLASS)]
-    spread = random.permutation(sorted(useful)).tolist()
-    chosen = list(dict.fromkeys(needed + spread))[: max(int(most / size / (1 + MARGIN_SHARE)), len(set(needed)))]
-    total = sum(survey.size for survey in surveys)
-    note(f"note: training on {len(chosen)} of {len(windows)} windows of the {total:,} points; see dataset.most_points")
-
-    examples = []
-    with tally("sampling", "point", total) as advance:
-        for number, group in enumerate(groups):
-            tiles = [windows[window][1] for window in sorted(chosen) if windows[window][0] == number]
-            parts: list[list[tuple[Scene, np.ndarray]]] = [[] for _ in tiles]
-            for stream, survey in ((streams[index], surveys[index]) for index in group):
-                if tiles and survey.size and _may_reach(tiles, survey.sample):
-                    for piece in stream.pieces():
-                        scene, labels = stream.scene_in(piece, fields, survey), table.labels(*codes_of(piece.cloud))
-                        for tile, rows, owned in tiling.dealt(tiles, tiling.plan_of(scene), 0):
-                            parts[tile].append((scene.select(rows), np.where(owned, labels[rows], np.int16(VOID))))
-                advance(survey.size)
-            while parts:
-                if found := parts.pop():
-                    scenes, targets = zip(*found, strict=True)
-                    examples.append(Example(_joined(scenes), Truth(table.classes, np.concatenate(targets))))
-    return examples
+                for tile, rows, owned in tiling.dealt(tiles, plan, 0):
+                    for label in set(labels[rows[owned]].tolist()) - {VOID}:
+                        holding[label].add(len(windows) + tile)
+        windows += [Window(number, tile) for tile in tiles]
+    needed = {int(each) for found in holding.values() for each in random.permutation(sorted(found))[:WINDOWS_PER_CLASS]}
+    others = random.permutation(sorted(set().union(*holding.values()) - needed)).tolist()
+    return [windows[index] for index in sorted([*needed, *others[: max(count - len(needed), 0)]])]
 
 
 def _may_reach(tiles: Sequence[tiling.Tile], sample: np.ndarray) -> bool:

@@ -70,7 +70,7 @@ def predict(config: dict[str, Any]) -> dict[str, int]:
     if not config["metres_per_unit"]:
         _note_units(model, members[0][0] if members else source)
     # A third each for a tile, its margin and the program itself.
-    fitting = int(np.clip(usable_memory() / 3 / WORKING_BYTES, LEAST_TILE_POINTS, TILE_POINTS))
+    fitting = int(np.clip(round(usable_memory() / 3 / WORKING_BYTES, -5), LEAST_TILE_POINTS, TILE_POINTS))
     tile_points, margin_points = settings.tile_points or fitting, settings.margin_points or fitting
     can_tile = not (builder.writes(output) or "photos" in model.method.needs())
     if members or (can_tile and source.size() > tile_points):

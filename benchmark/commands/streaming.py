@@ -15,13 +15,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 
 from urbanbench.benchmark.errors import Unsuited, UserError, note, one_line
 from urbanbench.benchmark.models import Model
 from urbanbench.benchmark.space import tiling
-from urbanbench.benchmark.storage.digests import digest, own_code
+from urbanbench.benchmark.storage.digests import digest, method_digest
 from urbanbench.benchmark.storage.files import atomically, locked, stage_folder, write_text
 from urbanbench.benchmark.system.devices import DeviceName, using_device
 from urbanbench.benchmark.system.machine import WORKING_BYTES
@@ -48,10 +47,9 @@ class Streaming:
         """The number of points with no class, and then in each class."""
         key = digest(
             [source.identity() for source in sources],
-            joblib.hash(self.model),
+            method_digest(self.model.method),
             self.tile_points,
             self.margin_points,
-            own_code(),
         )
         with locked(work / "lock"):
             try:
@@ -139,9 +137,13 @@ class Streaming:
 
         with ray_cluster({"address": self.ray}) as ray:
             own = ray.put(ray.cloudpickle.dumps(replace(self, threads=self.threads or 1)))
-            task = ray.remote(
-                num_cpus=self.threads or 1, memory=(self.tile_points + self.margin_points) * WORKING_BYTES
-            )(_label_apart)
+            wanted = {"CPU": self.threads or 1, "memory": (self.tile_points + self.margin_points) * WORKING_BYTES}
+            # A task that asks for more than any machine has would wait for ever.
+            cpus, memory = (
+                min(size, max(node["Resources"].get(kind, 0) for node in ray.nodes()) or size)
+                for kind, size in wanted.items()
+            )
+            task = ray.remote(num_cpus=cpus, memory=int(memory))(_label_apart)
             running = [task.remote(own, (path.resolve(), blank), sys.path) for path, blank in jobs]
             while running:
                 (done,), running = ray.wait(running)
