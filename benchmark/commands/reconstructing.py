@@ -40,11 +40,7 @@ def reconstruct(config: dict[str, Any]) -> dict[str, Any]:
     output, poses = settings.output.expanduser(), settings.poses and settings.poses.expanduser()
     if config["metres_per_unit"] and not poses:
         raise UserError("metres_per_unit is the unit of poses that you give; without those, state a length")
-    _check_output(
-        output,
-        (output / WORK).is_dir() or workspace.is_at(output),
-        [settings.images.expanduser(), *filter(None, [poses])],
-    )
+    _check_output(output, workspace.is_at(output), [settings.images.expanduser(), *filter(None, [poses])])
     photos, unreadable = _photos_in(settings.images.expanduser())
     check_memory(len(photos) * PHOTO_BYTES, f"{settings.images}: fusing {len(photos)} photos", "Take them in parts.")
     on_gpu = settings.device != "cpu" and workspace.has_cuda()
@@ -116,7 +112,7 @@ def _as_counted(path: Path) -> str:
 
 
 def _check_output(output: Path, is_ours: bool, inputs: list[Path]) -> None:
-    if output.exists() and not is_ours and (not output.is_dir() or any(output.iterdir())):
+    if output.exists() and not is_ours and (not output.is_dir() or set(output.iterdir()) - {output / WORK}):
         raise UserError(f"{output}: it exists and is not an earlier reconstruction; choose a new or an empty folder")
     for path in inputs:
         if path.resolve().is_relative_to(output.resolve()):

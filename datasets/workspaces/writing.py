@@ -20,15 +20,15 @@ from urbanbench.datasets.workspaces.model import REPORT, report_of
 @dataclass
 class Workspace:
     def write(self, folder: Path, sparse: Scene, views: np.ndarray, dense: Scene, report: dict[str, Any]) -> None:
-        """The cloud comes last, since it is what marks the folder as a workspace."""
+        """The report comes first, to mark the folder as ours; the cloud last, to mark it as whole."""
         (folder / "fused.ply").unlink(missing_ok=True)
+        write_text(folder / REPORT, json.dumps(report, indent=1) + "\n")
         for part in ("images", "sparse"):
             shutil.rmtree(folder / part, ignore_errors=True)
             (folder / part).mkdir(parents=True)
         for camera in sparse.cameras:
             shutil.copyfile(camera.image.path, folder / "images" / camera.name)
         colmap.model_of(sparse.cameras, sparse, views).write_binary(str(folder / "sparse"))
-        write_text(folder / REPORT, json.dumps(report, indent=1) + "\n")
         columns = PointFile.of(dense.points, dense.colours, dense.normals).columns
         with atomically(folder / "fused.ply") as partial, partial.open("wb") as file:
             write_ply(file, columns, comments=(f"metres with z up; scale: {report['scale']}",))

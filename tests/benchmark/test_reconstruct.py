@@ -127,6 +127,8 @@ def test_bad_folders_get_a_clear_message(cli, house, tmp_path):
         assert result.code == 1 and cause in result.err and not list(tmp_path.glob("work/[!.]*"))
     assert "cameras for 0 of" in cli("reconstruct", "images=photos", "output=work", f"poses={house[0]}/poses").err
     assert "not an earlier reconstruction" in cli("reconstruct", "images=photos", "output=photos").err
+    shutil.copytree("photos", "work/images")  # the user's own, put beside what the failed run left
+    assert "not an earlier reconstruction" in cli("reconstruct", "images=photos", "output=work").err
     assert "needs all of" in cli("reconstruct", "images=photos", "output=work", "length.metres=3").err
 
 
