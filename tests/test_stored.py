@@ -43,3 +43,8 @@ def test_format_1_networks_still_label_well():
 def test_a_format_1_surface_model_still_reconstructs():
     mesh = Model.load(STORED / "format-1-surface.model").predict(Scene(points := village()[0])).mesh
     assert np.median(Caster(mesh).closest(points)[2]) < 0.05
+
+
+def test_a_format_1_model_that_began_from_generated_streets_still_labels_well():
+    scene, truth = Street(60_000).load().train[0]
+    assert miou(truth, Model.load(STORED / "format-1-tuned.model").predict(scene).labels) > 50
