@@ -90,7 +90,7 @@ def test_the_walk_through_the_papers_experiments(cli, words, monkeypatch):
 
 
 def shrunk(node):
-    smaller = {"points": 4000, "n_estimators": 2, "size": 30.0, "rounds": 1, "sweeps": 1, "facades": 8}
+    smaller = {"points": 4000, "n_estimators": 2, "size": 30.0, "rounds": 1, "sweeps": 1, "facades": 8, "photos": 2}
     if not isinstance(node, dict):
         return node
     return {

@@ -14,7 +14,6 @@ import numpy as np
 from urbanbench.datasets.formats.columns import COLOURS, COORDINATES, NORMALS, PointFile, standard_names
 
 LINES_SEARCHED, HEAD_CHARACTERS = 2000, 1 << 18  # for the first row of numbers
-LONG_NUMBER = re.compile(r"[\d.]{17}|\d,\d{12}")
 NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 SPREADSHEET_ERROR = re.compile(r"#(N/A|(DIV/0|VALUE|REF|NUM|NULL)!|NAME\?)")
 COMMENT = re.compile(r"^[ \t]*#.*|[ \t]# .*", re.MULTILINE)
@@ -107,8 +106,6 @@ def read_rows(text: str, layout: Layout, counted: bool = False) -> list[np.ndarr
                 index_col=False,
                 skipinitialspace=layout.separator != "\t",
                 low_memory=False,
-                # The slower way, only where the faster one could differ from `plain_columns` in the last bit.
-                float_precision="round_trip" if LONG_NUMBER.search(text, 0, HEAD_CHARACTERS) else None,
             )
 
     try:
