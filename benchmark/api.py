@@ -50,10 +50,8 @@ def predict(model: Model | Path | str | None, input: Path | str, output: Path | 
 
 def reconstruct(images: Path | str, output: Path | str, **settings: Any) -> dict[str, Any]:
     """As `urbanbench reconstruct`. A dict merges into the setting that it names. Returns the workspace's report."""
-    config = _merged(_config("reconstruct", {}), settings | {"images": images, "output": output})
-    if misspelt := sorted(config.keys() - _config("reconstruct", {}).keys()):
-        raise unknown("setting", misspelt[0], config.keys() - settings.keys())
-    return reconstructing.reconstruct(config)
+    _check_keys(settings, config := _config("reconstruct", {}))
+    return reconstructing.reconstruct(_merged(config, settings | {"images": images, "output": output}))
 
 
 def score(dataset: Any, predictions: Path | str, name: str, task: str = "points", **settings: Any) -> Record:
@@ -67,14 +65,18 @@ def _config(command: str, settings: Config, **groups: Any) -> Config:
     groups |= {group: settings.pop(group) for group in ("rules", "splitter", "method") if group in settings}
     named = [f"{group}={name}" for group, name in groups.items() if isinstance(name, str)]
     config = Composer().compose(command, named)
-    if misspelt := sorted(settings.keys() - config.keys()):
-        raise unknown("setting", misspelt[0], config)
+    _check_keys(settings, config)
     if "command" in config:  # objects have no words on a command line
         words = [f"{key}={json.dumps(value, default=str)}" for key, value in settings.items()]
         config["command"] += [word for word in words if not UNMEASURED.match(word)]
         if not all(isinstance(value, str) for value in groups.values()):
             config["command"] = None
     return config | settings | {group: value for group, value in groups.items() if not isinstance(value, str)}
+
+
+def _check_keys(settings: Config, config: Config) -> None:
+    if misspelt := sorted(settings.keys() - config.keys()):
+        raise unknown("setting", misspelt[0], config)
 
 
 def _merged(base: Any, changes: Any) -> Any:

@@ -124,7 +124,7 @@ class Input(Stream):
             clouds: Iterable[PointFile] = (piece.cloud for piece in counting(self.pieces(), "writing", "piece"))
         else:
             whole = Labels(*map(np.concatenate, zip(*labels(), strict=True)))
-            clouds, labels = [(vars(self).get("model") or self.read()).cloud], lambda: [whole]
+            clouds, labels = [self.whole().cloud], lambda: [whole]
         try:
             write_labelled(clouds, labels, output, classes)
         except ValueError as error:

@@ -70,18 +70,17 @@ class Reconstructed(Labelled):
                     self.generated, points=dense, facades=len(self.generated.lots()), noise=0, holes=0
                 ).load()
                 return self._matched(Path(folder), replace(truth, name="Generated street"))
-        if self.path is None:
-            raise Unsuited(f"no {TITLES[self.kind]} reconstruction was given (dataset.path)")
+        path = self._path()
         if self.reference is None:
             raise UserError(
                 "set dataset.reference to a labelled cloud in the same coordinates, or dataset.labels to label images"
             )
         if self._reference_is_split():
-            return self._matched(Path(self.path).expanduser(), RueMonge(self.reference).load())
+            return self._matched(path, RueMonge(self.reference).load())
         # The reference is what gets split, so every reconstruction is cut at the same place.
         examples = list(filter(None, self.examples(matching(Path(), self.reference))))
         name = f"{Path(self.reference).stem}, fold {self.fold} of {self.folds}"
-        return self._matched(Path(self.path).expanduser(), spatial_fold(name, examples, self.fold, self.folds))
+        return self._matched(path, spatial_fold(name, examples, self.fold, self.folds))
 
     def _matched(self, path: Path, reference: Split) -> tuple[str, Example, np.ndarray]:
         parts = [located(example) for example in reference.train + reference.test]
@@ -107,10 +106,13 @@ class Reconstructed(Labelled):
         kind = {"sfm": "sparse", "pmvs": "dense"}[self.kind] + " reconstruction" if own else TITLES[self.kind]
         return f"{kind} ({len(scene):,} points{', truth from photos' * bool(self.labels)})"
 
-    def _scene(self) -> Scene:
+    def _path(self) -> Path:
         if self.path is None:
             raise Unsuited(f"no {TITLES[self.kind]} reconstruction was given (dataset.path)")
-        scene = self.scene_of(path := Path(self.path).expanduser(), read_any(path, self.kind), ())
+        return Path(self.path).expanduser()
+
+    def _scene(self) -> Scene:
+        scene = self.scene_of(path := self._path(), read_any(path, self.kind), ())
         return scene if (rows := finite_rows(scene.points)) is None else scene.select(rows)
 
     def _labelled_by_photos(self, scene: Scene, reference: Sequence[Example]) -> Example:

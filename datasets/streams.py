@@ -46,9 +46,13 @@ class Stream(Reading):
         """All of it, kept in memory from then on."""
         return self.read()
 
+    def whole(self) -> Reconstruction:
+        """All of it, without keeping it."""
+        return self.model if "model" in vars(self) else self.read()
+
     def pieces(self) -> Iterator[Reconstruction]:
         if "model" in vars(self) or self.declared_points() is None:
-            yield self.model if "model" in vars(self) else self.read()
+            yield self.whole()
         else:
             yield from (
                 self.completed(Reconstruction(format_name(self.path), piece)) for piece in read_pieces(self.path)

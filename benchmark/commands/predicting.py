@@ -67,20 +67,19 @@ def predict(config: dict[str, Any]) -> dict[str, int]:
         labeller = vars(model.method)["source"] if model.method.making("facades") else model.method
         ruled = build(config["rules"] or config["default_rules"], "rules", source=labeller)
         model = replace(model, method=ruled.knowing(model.classes))
+    size = 0 if members else source.size()  # first, since a file that has to be read for it is then kept
     if not config["metres_per_unit"]:
         _note_units(model, members[0][0] if members else source)
     # A third each for a tile, its margin and the program itself.
     fitting = int(np.clip(round(usable_memory() / 3 / WORKING_BYTES, -5), LEAST_TILE_POINTS, TILE_POINTS))
     tile_points, margin_points = settings.tile_points or fitting, settings.margin_points or fitting
     can_tile = not (builder.writes(output) or "photos" in model.method.needs())
-    if members or (can_tile and source.size() > tile_points):
+    if members or (can_tile and size > tile_points):
         streaming = Streaming(model, tile_points, margin_points, settings.threads, settings.device, settings.ray)
         work = output / ".tiles" if members else output.with_name(f".{output.name}.tiles")
         sources, outputs = zip(*(members or [(source, output)]), strict=True)
         return _by_class(streaming.run(sources, outputs, work), model.classes)
-    check_memory(
-        source.size() * WORKING_BYTES, f"{settings.input}: working on its {source.size():,} points at once", STREAMED
-    )
+    check_memory(size * WORKING_BYTES, f"{settings.input}: working on its {size:,} points at once", STREAMED)
     with using_threads(settings.threads), using_device(settings.device):
         prediction = model.predict(scene := source.scene(model.method.needs()), str(settings.input))
         if builder.writes(output):

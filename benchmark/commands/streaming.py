@@ -17,7 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from urbanbench.benchmark.errors import Unsuited, UserError, note, one_line
+from urbanbench.benchmark.errors import UserError, note, one_line
+from urbanbench.benchmark.method import check_needs
 from urbanbench.benchmark.models import Model
 from urbanbench.benchmark.space import tiling
 from urbanbench.benchmark.storage.digests import digest, method_digest
@@ -91,8 +92,8 @@ class Streaming:
         with tally("surveying", "point", declared) as advance:
             for source in sources:
                 surveys.append(survey := source.survey(needs, tiling.sample_share(most), advance))
-                if survey.size and (missing := needs - survey.contents - {"points"}):
-                    raise Unsuited(f"{source.path} has no {' or '.join(sorted(missing))}, which the method needs")
+                if survey.size:
+                    check_needs(self.model.method, survey, str(source.path))
         _check_room(total := sum(survey.size for survey in surveys), folder)
         groups = tiling.neighbourhoods([survey.kind for survey in surveys], [survey.sample for survey in surveys])
         if len(groups := [group for group in groups if surveys[group[0]].size]) > 1:

@@ -130,9 +130,7 @@ def add_fields(las: laspy.LasData, fields: Mapping[str, np.ndarray]) -> None:
 
 
 def with_wide_codes(las: laspy.LasData, crs: Any) -> laspy.LasData:
-    """In a point format whose classification is a whole byte."""
-    if las.point_format.id not in NEWER_FORMAT:
-        return las
+    """From one of the old point formats, into one whose classification is a whole byte."""
     newer = laspy.convert(las, point_format_id=NEWER_FORMAT[las.point_format.id], file_version="1.4")
     newer.scan_angle = np.rint(las.scan_angle_rank / SCAN_ANGLE_STEP).astype(np.int16)
     add_fields(newer, {"scan_angle_rank": np.asarray(las.scan_angle_rank)})

@@ -102,10 +102,11 @@ def _commonest(facings: np.ndarray, up: np.ndarray) -> np.ndarray | None:
     best = np.argmax(agreeing.sum(axis=1) * (np.abs(tried @ up) < MOST_LEAN))
     if agreeing[best].sum() < max(LEAST_AGREEING * len(facings), 5):
         return None
+    facing = tried[best]
     for _ in range(2):
-        alike = facings[np.abs(facings @ tried[best]) > AGREEING].astype(float)
-        tried, best = np.linalg.eigh(alike.T @ alike)[1].T, np.intp(2)
-    return tried[best]
+        alike = facings[np.abs(facings @ facing) > AGREEING].astype(float)
+        facing = np.linalg.eigh(alike.T @ alike)[1][:, 2]
+    return facing
 
 
 def _whole_scene(centres: np.ndarray, up: np.ndarray) -> Wall:
