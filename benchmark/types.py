@@ -1,6 +1,6 @@
 """What flows from a dataset through a method to a task."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -112,6 +112,18 @@ class Scene:
             fields={name: values[rows] for name, values in self.fields.items()},
             faces=None,
         )
+
+    @staticmethod
+    def joined(pieces: Sequence["Scene"]) -> "Scene":
+        """Of pieces that differ only in their points."""
+        first = pieces[0]
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(piece, name) for piece in pieces])
+            for name in ("points", "colours", "normals")
+            if getattr(first, name) is not None
+        }
+        fields = {name: np.concatenate([piece.fields[name] for piece in pieces]) for name in first.fields}
+        return replace(first, **arrays, fields=fields, faces=None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,7 +67,7 @@ def sampled(
     while parts:  # each is let go as it is joined
         if found := parts.pop():
             scenes, targets = zip(*found, strict=True)
-            examples.append(Example(_joined(scenes), Truth(table.classes, np.concatenate(targets))))
+            examples.append(Example(Scene.joined(scenes), Truth(table.classes, np.concatenate(targets))))
     return examples
 
 
@@ -106,17 +105,3 @@ def _chosen(groups: Sequence[Sequence[Seen]], table: ClassTable, size: int, coun
 
 def _may_reach(tiles: Sequence[tiling.Tile], sample: np.ndarray) -> bool:
     return not len(sample) or any(True for _ in tiling.dealt(tiles, sample, 0))
-
-
-def _joined(scenes: Sequence[Scene]) -> Scene:
-    first = scenes[0]
-    arrays: dict[str, Any] = {
-        name: np.concatenate([getattr(scene, name) for scene in scenes])
-        for name in ("points", "colours", "normals")
-        if getattr(first, name) is not None
-    }
-    return replace(
-        first,
-        **arrays,
-        fields={name: np.concatenate([scene.fields[name] for scene in scenes]) for name in first.fields},
-    )

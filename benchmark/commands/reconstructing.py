@@ -121,11 +121,15 @@ def _check_output(output: Path, is_ours: bool, inputs: list[Path]) -> None:
 
 @contextmanager
 def _stage(output: Path, name: str, key: str, seconds: dict[str, float]) -> Iterator[Path]:
-    """A stage's folder, which stays as long as its inputs do. A finished stage is charged the time that it took."""
+    """A stage's folder, which stays as long as its inputs do. It is charged the time of all the tries that it took."""
     folder = stage_folder(output / WORK, name, key)
-    done, start = folder / "seconds", time.perf_counter()
+    done, spent, start = folder / "done", folder / "seconds", time.perf_counter()
+    seconds[name] = float(spent.read_text()) if spent.exists() else 0.0
     note(f"{name} model" + ": done before" * done.exists())
-    yield folder
-    if not done.exists():
-        write_text(done, f"{time.perf_counter() - start:.1f}")
-    seconds[name] = float(done.read_text())
+    try:
+        yield folder
+    finally:
+        if not done.exists():
+            seconds[name] = round(seconds[name] + time.perf_counter() - start, 1)
+            write_text(spent, str(seconds[name]))
+    done.touch()

@@ -9,7 +9,8 @@ import json
 import pickle
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -82,42 +83,39 @@ class Streaming:
             counts += sum(np.bincount(piece.labels + 1, minlength=len(counts)) for piece in labels())
         return counts
 
+    def _surveyed(self, sources: Sequence[Any], folder: Path) -> list[Any]:
+        """What cannot be labelled is refused here, before any tile is written."""
+        _check_room(declared := sum(source.declared_points() or 0 for source in sources), folder)
+        surveys, share = [], tiling.sample_share(self.tile_points)
+        with tally("surveying", "point", declared) as advance:
+            for source in sources:
+                surveys.append(survey := source.survey(self.model.method.needs(), share, advance))
+                if survey.size:
+                    check_needs(self.model.method, survey, str(source.path))
+        if not (total := sum(survey.size for survey in surveys)):
+            raise UserError(f"{sources[0].path.parent}: its files hold no points")
+        _check_room(total, folder)
+        return surveys
+
     def _deal(self, sources: Sequence[Any], folder: Path) -> tuple[list[int], list[list[Any]]]:
         """For each tile, one of its files. For each piece of each file, its size and where its labels will be."""
         for stale in folder.iterdir():
             stale.unlink()
-        needs, most = self.model.method.needs(), self.tile_points
-        _check_room(declared := sum(source.declared_points() or 0 for source in sources), folder)
-        surveys = []
-        with tally("surveying", "point", declared) as advance:
-            for source in sources:
-                surveys.append(survey := source.survey(needs, tiling.sample_share(most), advance))
-                if survey.size:
-                    check_needs(self.model.method, survey, str(source.path))
-        _check_room(total := sum(survey.size for survey in surveys), folder)
+        surveys, method = self._surveyed(sources, folder), self.model.method
         groups = tiling.neighbourhoods([survey.kind for survey in surveys], [survey.sample for survey in surveys])
         if len(groups := [group for group in groups if surveys[group[0]].size]) > 1:
             note(f"note: the files overlap or differ in kind, so they are labelled as {len(groups)} separate clouds")
-        if not total:
-            raise UserError(f"{sources[0].path.parent}: its files hold no points")
-        first_sources, filled, pieces = list[int](), list[int](), [list[Any]() for _ in sources]
-        with tally("cutting tiles", "point", total) as advance:
+        first_sources, filled, pieces = list[int](), Counter[int](), [list[Any]() for _ in sources]
+        with tally("cutting tiles", "point", sum(survey.size for survey in surveys)) as advance:
             for group in groups:
                 sample = np.concatenate([surveys[index].sample for index in group])
-                tiles, first = (
-                    tiling.tiles_for(sample, most, self.margin_points, self.model.method.tile_margin()),
-                    len(filled),
-                )
-                first_sources, filled = first_sources + group[:1] * len(tiles), filled + [0] * len(tiles)
+                tiles = tiling.tiles_for(sample, self.tile_points, self.margin_points, method.tile_margin())
                 for index in group:
-                    for scene in sources[index].scenes(needs, surveys[index]):
-                        places = []
-                        for tile, rows, owned in tiling.dealt(tiles, tiling.plan_of(scene), len(pieces[index])):
-                            _append(folder / f"{first + tile:06}.tile", scene.select(rows), np.where(owned, rows, -1))
-                            places.append((first + tile, filled[first + tile], int(owned.sum())))
-                            filled[first + tile] += places[-1][2]
-                        pieces[index].append((len(scene), places))
+                    for number, scene in enumerate(sources[index].scenes(method.needs(), surveys[index])):
+                        shares = tiling.dealt(tiles, tiling.plan_of(scene), number)
+                        pieces[index].append((len(scene), _stored(scene, shares, folder, len(first_sources), filled)))
                         advance(len(scene))
+                first_sources += group[:1] * len(tiles)
         return first_sources, pieces
 
     def label(self, job: tuple[Path, Scene]) -> None:
@@ -171,6 +169,19 @@ def _check_room(points: int, folder: Path) -> None:
         )
 
 
+def _stored(
+    scene: Scene, shares: Iterable[tuple[int, np.ndarray, np.ndarray]], folder: Path, first: int, filled: Counter[int]
+) -> list[tuple[int, int, int]]:
+    """Adds a piece to its tiles, which are numbered from `first`. Returns the tile, start and count of its labels."""
+    places = []
+    for tile, rows, owned in shares:
+        number, count = first + tile, int(owned.sum())
+        _append(folder / f"{number:06}.tile", scene.select(rows), np.where(owned, rows, -1))
+        places.append((number, filled[number], count))
+        filled[number] += count
+    return places
+
+
 def _append(path: Path, scene: Scene, rows: np.ndarray) -> None:
     arrays = {"rows": rows.astype(np.int32), "points": scene.points, "colours": scene.colours, "normals": scene.normals}
     arrays |= {FIELD + name: values for name, values in scene.fields.items()}
@@ -181,15 +192,14 @@ def _append(path: Path, scene: Scene, rows: np.ndarray) -> None:
 
 
 def _read(path: Path, blank: Scene) -> tuple[Scene, np.ndarray]:
-    parts: dict[str, list[np.ndarray]] = {}
+    pieces, rows = [], []
     with path.open("rb") as file:
         while file.tell() < path.stat().st_size:
-            for name in np.load(file).tolist():
-                parts.setdefault(name, []).append(np.load(file))
-    arrays: dict[str, Any] = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
-    fields = {name.removeprefix(FIELD): arrays.pop(name) for name in list(arrays) if name.startswith(FIELD)}
-    rows = arrays.pop("rows")
-    return replace(blank, **arrays, fields=fields), rows
+            arrays = {name: np.load(file) for name in np.load(file).tolist()}
+            fields = {name.removeprefix(FIELD): arrays.pop(name) for name in list(arrays) if name.startswith(FIELD)}
+            rows.append(arrays.pop("rows"))
+            pieces.append(replace(blank, **arrays, fields=fields))
+    return Scene.joined(pieces), np.concatenate(rows)
 
 
 def _collected(folder: Path, pieces: Sequence[Any]) -> Iterator[Labels]:

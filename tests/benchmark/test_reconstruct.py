@@ -1,5 +1,6 @@
 import json
 import shutil
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +20,7 @@ from urbanbench.datasets.street.varied import VariedStreets
 from urbanbench.datasets.workspaces.colmap import model_of
 from urbanbench.datasets.workspaces.finding import read_any
 from urbanbench.datasets.workspaces.writing import Workspace
-from urbanbench.methods.stereo import dense, sweeping
+from urbanbench.methods.stereo import dense, depth_maps, sweeping
 from urbanbench.methods.stereo.placing import Length, Placing, gps_scale
 
 
@@ -74,13 +75,32 @@ def test_photos_alone_become_a_model_with_an_estimated_scale_and_resume(cli, hou
         return np.linalg.norm(cameras[first.name] - cameras[last.name]) / np.linalg.norm(first.centre - last.centre)
 
     assert 0.85 < scale() < 1.25
-    monkeypatch.setattr(dense, "inverse_depths", None)  # the depth maps are there already
+    monkeypatch.setattr(dense, "DepthMaps", None)  # the cloud is there already
     camera, wall = house[1][3], house[2][house[3] == 1]
     ends = wall[KDTree(camera.project(wall)[0]).query([[150, 400], [330, 250]])[1]]
     length = [f"length.ends={camera.project(ends)[0].tolist()}", f"length.metres={np.linalg.norm(ends[0] - ends[1])}"]
     result = cli("reconstruct", "images=my photos", "output=work", f"length.photo={camera.name}", *length)
     assert result.err.count("done before") == 2 and abs(scale() - 1) < 0.03
     assert not json.loads((tmp_path / "work/reconstruction.json").read_text())["scale_is_estimate"]
+
+
+def test_an_interrupted_stage_goes_on_and_is_charged_for_both_tries(house, posed, tmp_path, monkeypatch):
+    sweep, clock, calls = depth_maps.inverse_depths, time.perf_counter, []
+
+    def slow_then_interrupted(*arguments):
+        calls.append(None)
+        if len(calls) == 4:
+            monkeypatch.setattr(time, "perf_counter", lambda: clock() + 1000)
+            raise KeyboardInterrupt
+        return sweep(*arguments)
+
+    monkeypatch.setattr(depth_maps, "inverse_depths", slow_then_interrupted)
+    settings = {"poses": house[0] / "poses", "metres_per_unit": 1, "threads": 1}
+    with pytest.raises(KeyboardInterrupt):
+        api.reconstruct(house[0] / "photos", tmp_path, **settings)
+    report = api.reconstruct(house[0] / "photos", tmp_path, **settings)
+    assert len(calls) == 9 and report["seconds"]["dense"] > 1000 and not list(tmp_path.glob(".work/*/*.npy"))
+    assert report["points"] == pytest.approx(posed[1]["points"], 0.01)
 
 
 def test_gps_tags_give_the_scale(house, tmp_path):
