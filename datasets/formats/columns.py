@@ -1,7 +1,7 @@
 """From a file's named columns to a scene, whatever the format calls them."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -79,6 +79,7 @@ class PointFile:
     faces: np.ndarray | None = None
     crs: Any = None  # pyproj's
     original: Any = None  # the parsed file, from which a labelled copy in the same format is made
+    decode_points: Callable[[], np.ndarray] | None = None  # where a format has a quicker way than through its columns
     named: dict[str, Any] = field(init=False)  # the same columns under our names
 
     def __post_init__(self) -> None:
@@ -108,7 +109,8 @@ class PointFile:
     def __len__(self) -> int:
         return len(self.named["x"])
 
-    def triple(self, names: tuple[str, str, str], dtype: Any = None) -> np.ndarray | None:
+    def _numbers(self, names: tuple[str, str, str]) -> list[np.ndarray] | None:
+        """Those columns, in one type."""
         if not all(name in self.named for name in names):
             return None
         columns = [np.asarray(self.named[name]) for name in names]
@@ -116,15 +118,15 @@ class PointFile:
             raise ValueError(f"{texts[0]} holds text, not numbers")
         shared = np.result_type(*columns)
         shared = np.result_type(shared, np.float32) if shared.kind == "f" else shared  # numba has no half floats
-        result = np.empty((len(self), 3), dtype or shared)
-        in_blocks(
-            _interleave, len(result), *(column.astype(shared, copy=False) for column in columns), result, block=1 << 17
-        )
-        return result
+        return [column.astype(shared, copy=False) for column in columns]
+
+    def triple(self, names: tuple[str, str, str], dtype: Any = None) -> np.ndarray | None:
+        columns = self._numbers(names)
+        return None if columns is None else rows_of(_interleave, dtype or columns[0].dtype, *columns)
 
     def points(self) -> np.ndarray:
         """A coordinate beyond anything on Earth marks a missing point, and becomes NaN."""
-        points = self.triple(COORDINATES, np.float64)
+        points = self.decode_points() if self.decode_points else self.triple(COORDINATES, np.float64)
         assert points is not None
         if len(points) and not largest_magnitude(points) < MOST_COORDINATE:
             absurd = (np.isfinite(points) & (np.abs(points) >= MOST_COORDINATE)).any(axis=1)
@@ -138,19 +140,17 @@ class PointFile:
 
     def colours(self, bits: int | None = None) -> np.ndarray | None:
         """8-bit colours; all black is none. Their depth is judged once for the file: many store 8 bits in 16."""
-        colours = self.triple(COLOURS)
-        if colours is None or not has_values(colours):
+        channels = self._numbers(COLOURS)
+        if channels is None or not any(map(has_values, channels)):
             return None
-        if colours.dtype == np.uint8:
-            return colours
-        if colours.dtype.kind == "f":
-            colours = np.nan_to_num(colours, posinf=0, neginf=0)
-            if bits is None and colours.max() <= 1:
-                return np.rint(np.maximum(colours, 0) * 255).astype(np.uint8)
-        bits = bits or (8 if colours.max() <= 255 else 16)
-        if colours.dtype == np.uint16 and bits == 16:  # as in LAS
-            return (colours >> 8).astype(np.uint8)
-        return np.clip(colours // (1 << bits - 8), 0, 255).astype(np.uint8)
+        if channels[0].dtype == np.uint8:
+            return rows_of(_interleave, np.uint8, *channels)
+        if channels[0].dtype.kind == "f":
+            channels = [np.nan_to_num(channel, posinf=0, neginf=0) for channel in channels]
+            if bits is None and all(channel.max() <= 1 for channel in channels):
+                channels = [np.rint(np.maximum(channel, 0) * 255) for channel in channels]
+        bits = bits or (16 if any(each[:100].max() > 255 or each.max() > 255 for each in channels) else 8)
+        return rows_of(_interleave_bytes, np.uint8, *channels, 2.0 ** (8 - bits))
 
     def scene(self, fields: Iterable[str] = (), colour_bits: int | None = None) -> Scene:
         """Only the named `fields` come along, since any other might give the labels away. One all zero is absent."""
@@ -166,6 +166,23 @@ class PointFile:
             faces=self.faces,
             crs=self.crs and self.crs.to_string(),
         )
+
+
+def rows_of(fill: Callable[..., None], dtype: Any, first: np.ndarray, *others: Any) -> np.ndarray:
+    """(n, 3) values, which a kernel makes from three columns in one pass."""
+    result = np.empty((len(first), 3), dtype)
+    in_blocks(fill, len(result), first, *others, result, block=1 << 17)
+    return result
+
+
+@kernel
+def _interleave_bytes(
+    start: int, stop: int, red: np.ndarray, green: np.ndarray, blue: np.ndarray, factor: float, result: np.ndarray
+) -> None:
+    for i in range(start, stop):
+        result[i, 0] = min(max(red[i] * factor, 0.0), 255.0)
+        result[i, 1] = min(max(green[i] * factor, 0.0), 255.0)
+        result[i, 2] = min(max(blue[i] * factor, 0.0), 255.0)
 
 
 @kernel

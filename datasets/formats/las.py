@@ -4,16 +4,18 @@ import copy
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import laspy
 import lazrs
+import numba
 import numpy as np
 from pyproj.exceptions import CRSError
 
 from urbanbench.benchmark.errors import note
-from urbanbench.datasets.formats.columns import COLOURS, COORDINATES, PointFile
+from urbanbench.datasets.formats.columns import COLOURS, COORDINATES, PointFile, rows_of
 
 MOST_OLD_CODE, MOST_CODE = 31, 255
 NEWER_FORMAT = {0: 6, 1: 6, 2: 7, 3: 7, 4: 9, 5: 10}
@@ -52,7 +54,26 @@ def las_pieces(path: Path, size: int) -> Iterator[PointFile]:
                     columns[name] = values
                 else:
                     columns |= {f"{name}_{index}": values[:, index] for index in range(values.shape[1])}
-            yield PointFile(columns, crs=crs, original=las)
+            decode = partial(rows_of, _scaled, float, las.X, las.Y, las.Z, las.points.scales, las.points.offsets)
+            yield PointFile(columns, crs=crs, original=las, decode_points=decode)
+
+
+# No `kernel`: its fused multiply and add would round otherwise than laspy does, and change datasets' fingerprints.
+@numba.njit(cache=True, nogil=True)
+def _scaled(
+    start: int,
+    stop: int,
+    x: np.ndarray,
+    y: np.ndarray,
+    z: np.ndarray,
+    scales: np.ndarray,
+    offsets: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    for i in range(start, stop):
+        result[i, 0] = x[i] * scales[0] + offsets[0]
+        result[i, 1] = y[i] * scales[1] + offsets[1]
+        result[i, 2] = z[i] * scales[2] + offsets[2]
 
 
 def _capacity(path: Path, header: laspy.LasHeader) -> int:

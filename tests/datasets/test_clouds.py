@@ -1,6 +1,7 @@
 import gzip
 import struct
 
+import laspy
 import numpy as np
 import pyarrow
 import pyarrow.parquet
@@ -10,6 +11,7 @@ import pytest
 from helpers import named, save_las, save_ply, village
 from urbanbench.benchmark.errors import UserError
 from urbanbench.datasets.formats.clouds import read_cloud
+from urbanbench.datasets.formats.columns import PointFile
 from urbanbench.datasets.inputs import Input
 
 POINTS = [[770000.125, 6277000.5, 1.25], [770001.0, 6277001.75, -2.0], [770002.5, 6277003.0, 3.5]]
@@ -123,6 +125,21 @@ def test_las_colour_depth_is_judged_from_the_whole_file(tmp_path, stored, bits, 
     path = save_las(tmp_path / "a.las", np.array(POINTS), blue=np.array([stored, 0, 0]))
     colours = Input(path, colour_bits=bits).scene(()).colours
     assert (colours if colours is None else colours[0, 2]) == expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "bits"), [("u2", None), ("i8", None), ("f4", None), ("u2", 12), ("i4", 8), ("f2", 10)]
+)
+def test_colours_of_any_type_keep_their_highest_eight_bits(kind, bits):
+    stored = np.random.default_rng(0).uniform(0 if kind == "u2" else -9, 5000, (500, 3)).astype(kind)
+    stored[:200] //= 100
+    expected = np.clip(stored.astype(float) // 2 ** ((bits or 16) - 8), 0, 255)
+    assert (PointFile.of(np.zeros((500, 3)), stored).colours(bits) == expected).all()
+
+
+def test_las_coordinates_are_laspys_to_the_last_bit(tmp_path):
+    path = save_las(tmp_path / "a.las", np.random.default_rng(0).normal(0, [10, 500, 9000], (5000, 3)))
+    assert (read_cloud(path).points() == laspy.read(path).xyz).all()
 
 
 @pytest.mark.parametrize("name", ["a.las", "a.laz"])
