@@ -10,6 +10,7 @@ from typing import Any
 from urbanbench.benchmark.errors import UserError, reading
 from urbanbench.benchmark.images import check_photos
 from urbanbench.benchmark.method import Method, check_needs, predict_every_row
+from urbanbench.benchmark.sharing import sharing
 from urbanbench.benchmark.storage import archive
 from urbanbench.benchmark.system.machine import library_versions
 from urbanbench.benchmark.tasks.splits import located
@@ -44,7 +45,8 @@ class Model:
 
     def predict(self, scene: Scene, name: str = "the scene") -> Prediction:
         check_needs(self.method, scene, name)
-        return predict_every_row(self.method, scene, len(self.classes))
+        with sharing():
+            return predict_every_row(self.method, scene, len(self.classes))
 
     def summary(self) -> str:
         return f"{len(self.classes)} classes; needs {', '.join(sorted(self.method.needs()))}"

@@ -21,6 +21,7 @@ import numpy as np
 from urbanbench.benchmark.errors import UserError, note, one_line
 from urbanbench.benchmark.method import check_needs
 from urbanbench.benchmark.models import Model
+from urbanbench.benchmark.sharing import sharing
 from urbanbench.benchmark.space import tiling
 from urbanbench.benchmark.storage.digests import digest, method_digest
 from urbanbench.benchmark.storage.files import atomically, locked, stage_folder, write_text
@@ -123,7 +124,7 @@ class Streaming:
         scene, rows = _read(path, blank)
         result = np.empty(np.count_nonzero(owned := rows >= 0), RESULT)
         if len(result):
-            with using_threads(self.threads), using_device(self.device):
+            with using_threads(self.threads), using_device(self.device), sharing():
                 labels, confidence = Labels.of(self.model.method.predict_within(scene, owned))
             result["row"], result["label"], result["confidence"] = rows[owned], labels[owned], confidence[owned]
         with atomically(path.with_suffix(".labels")) as partial_file:

@@ -16,7 +16,7 @@ from urbanbench.methods.facades.parts import Labels
 from urbanbench.methods.facades.rules import NoRules, Parsed, Rules
 from urbanbench.methods.facades.splitting import Splitter, TrueSplits, filled_from_nearest
 from urbanbench.methods.facades.terraces import Terraces, terraces_of
-from urbanbench.methods.geometry.cloud import Cloud
+from urbanbench.methods.geometry.cloud import Cloud, cloud_of
 
 
 @dataclass(eq=False)
@@ -46,7 +46,7 @@ class Parsing(Method):
     def predict(self, scene: Scene) -> Prediction:
         prediction = self.source.predict(_untold(scene))
         with stage("splitting"):
-            cloud, labels = Cloud(scene), prediction.labels
+            cloud, labels = cloud_of(scene), prediction.labels
             street = terraces_of(cloud)
             facades = self.splitter.split(cloud, street, labels, self.known)
         if self.rules is None:
@@ -71,6 +71,8 @@ class Parsing(Method):
 
 def _untold(scene: Scene) -> Scene:
     """Only the splitter may see true facade numbers: a classifier would take them for a feature."""
+    if TRUE_FACADES not in scene.fields:
+        return scene
     return replace(scene, fields={name: values for name, values in scene.fields.items() if name != TRUE_FACADES})
 
 

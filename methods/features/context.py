@@ -12,7 +12,7 @@ from urbanbench.methods.features.base import Block, Features
 from urbanbench.methods.features.colour import lab
 from urbanbench.methods.features.facade_context import facade_context
 from urbanbench.methods.features.overhead_context import overhead_context
-from urbanbench.methods.geometry.cloud import Cloud
+from urbanbench.methods.geometry.cloud import Cloud, cloud_of
 from urbanbench.methods.geometry.frames import FRAME_REACH_M
 from urbanbench.methods.geometry.walls import upright_share
 
@@ -54,7 +54,7 @@ class Context(Features):
 
     def blocks(self, scene: Scene, wanted: np.ndarray | None = None) -> Iterator[Block]:
         with stage("features"):
-            cloud, (colours, measured) = Cloud(scene), self.sensed(scene)
+            cloud, (colours, measured) = cloud_of(scene), self.sensed(scene)
             if colours is not None and not self.from_front:
                 measured += list(lab(colours))
         if self.from_front:

@@ -12,7 +12,7 @@ from urbanbench.benchmark.types import Scene
 from urbanbench.methods.features.base import Block, Features, in_pieces
 from urbanbench.methods.features.colour import lab
 from urbanbench.methods.features.spin import BINS, SpinImages
-from urbanbench.methods.geometry.cloud import Cloud
+from urbanbench.methods.geometry.cloud import cloud_of
 from urbanbench.methods.geometry.elevation import elevation_of
 from urbanbench.methods.geometry.frames import FRAME_REACH_M, facade_frames
 
@@ -49,7 +49,7 @@ class Descriptor(Features):
 
     def blocks(self, scene: Scene, wanted: np.ndarray | None = None) -> Iterator[Block]:
         with stage("frames"):
-            cloud = Cloud(scene)
+            cloud = cloud_of(scene)
             frames = facade_frames(cloud)
         with stage("spin_images"):
             spins = parallel_map(lambda radius: SpinImages(cloud.points, radius, self.thinning), self.radii * self.spin)

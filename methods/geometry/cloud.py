@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from urbanbench.benchmark.sharing import shared
 from urbanbench.benchmark.space.neighbours import neighbours_of
 from urbanbench.benchmark.space.upright import Upright
 from urbanbench.benchmark.types import Scene
@@ -35,6 +36,11 @@ class Cloud:
             return estimate_normals(self.points)
         normals = np.nan_to_num(self.scene.normals, posinf=0, neginf=0) @ self.frame.rotation.T.astype(np.float32)
         return normals / np.maximum(np.sqrt(np.einsum("ij,ij->i", normals, normals)), 1e-12)[:, None]
+
+
+@shared
+def cloud_of(scene: Scene) -> Cloud:
+    return Cloud(scene)
 
 
 def estimate_normals(points: np.ndarray) -> np.ndarray:

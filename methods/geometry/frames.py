@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.spatial import KDTree
 
+from urbanbench.benchmark.sharing import shared
 from urbanbench.benchmark.space.neighbours import nearest
 from urbanbench.benchmark.space.upright import axes_with_up, transform, unit
 from urbanbench.benchmark.system.threads import kernel, parallel_map
@@ -47,6 +48,7 @@ class Frame:
         return transform(points, self.origin, self.axes)
 
 
+@shared
 def facade_frames(cloud: Cloud) -> list[Frame]:
     patches = patches_of(cloud.points, PATCH_M)
     normals = shapes_around(patches, patches.grid.neighbours()).normals

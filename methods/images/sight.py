@@ -13,7 +13,7 @@ from urbanbench.benchmark.method import Part
 from urbanbench.benchmark.system.threads import kernel
 from urbanbench.benchmark.timing import streamed
 from urbanbench.benchmark.types import Scene
-from urbanbench.methods.geometry.cloud import Cloud
+from urbanbench.methods.geometry.cloud import cloud_of
 from urbanbench.methods.geometry.voxels import group_rows, voxelise
 
 BLOCK_M = 2.0  # points are culled in blocks of this size
@@ -42,7 +42,7 @@ class Visibility(Part):
 
 class Sight:
     def __init__(self, scene: Scene, visibility: Visibility) -> None:
-        self.cloud, self.visibility = Cloud(scene), visibility
+        self.cloud, self.visibility = cloud_of(scene), visibility
         grid = voxelise(self.cloud.points, BLOCK_M)
         self.blocks, self.middles = group_rows(grid.voxel_of, len(grid.voxels)), (grid.voxels + 0.5) * BLOCK_M
         # A surface crosses a block over about two thirds of a face's area.

@@ -11,7 +11,7 @@ from urbanbench.benchmark.timing import stage
 from urbanbench.benchmark.types import Scene
 from urbanbench.methods.features.colour import shade_free
 from urbanbench.methods.features.context import Context
-from urbanbench.methods.geometry.cloud import Cloud
+from urbanbench.methods.geometry.cloud import cloud_of
 from urbanbench.methods.geometry.elevation import MOST_ALONG_M, MOST_UP_M, elevation_of
 from urbanbench.methods.geometry.frames import Frame, facade_frames
 from urbanbench.methods.geometry.plan import Plan, plans_of
@@ -33,7 +33,7 @@ class Canvas(NamedTuple):
 def canvases_of(scene: Scene, context: Context) -> Iterator[Callable[[], Canvas]]:
     """Each is made on demand, so that threads can share the work."""
     with stage("frames"):
-        cloud, (colours, fields) = Cloud(scene), context.sensed(scene)
+        cloud, (colours, fields) = cloud_of(scene), context.sensed(scene)
         normals, frames = cloud.normals, facade_frames(cloud) if context.from_front else []
 
     def canvas(part: Frame | Plan, places: np.ndarray, geometry: list[np.ndarray]) -> Canvas:

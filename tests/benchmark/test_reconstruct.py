@@ -2,6 +2,7 @@ import json
 import shutil
 import time
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -20,6 +21,10 @@ from urbanbench.datasets.street.varied import VariedStreets
 from urbanbench.datasets.workspaces.colmap import model_of
 from urbanbench.datasets.workspaces.finding import read_any
 from urbanbench.datasets.workspaces.writing import Workspace
+from urbanbench.methods.facades.parsing import Parsing
+from urbanbench.methods.facades.rules import Rules
+from urbanbench.methods.facades.splitting import Splitter
+from urbanbench.methods.geometry import cloud, frames
 from urbanbench.methods.stereo import dense, depth_maps, sweeping
 from urbanbench.methods.stereo.placing import Length, Placing, gps_scale
 
@@ -197,6 +202,18 @@ def test_the_ready_model_knows_only_generated_streets_and_labels_others():
     assert config["method"]["facades"] == 0 and config["dataset"]["name"] == "street"
     scene, truth = VariedStreets(1, seed=99).training()[0]
     assert np.mean((model.predict(scene).labels == truth.labels)[truth.labels != VOID]) > 0.75
+
+
+def test_a_models_parts_share_their_geometry_and_label_as_they_would_alone(street, monkeypatch):
+    model, scene = Model.load(model_file("street")), replace(street.test[0].scene, normals=None)
+    ruled = replace(model, method=Parsing(model.method, Splitter(), Rules()).knowing(model.classes))
+    monkeypatch.setattr(cloud, "estimate_normals", normals := Mock(wraps=cloud.estimate_normals))
+    monkeypatch.setattr(frames, "facings_of", walls := Mock(wraps=frames.facings_of))
+    together = ruled.predict(scene)
+    assert normals.call_count == walls.call_count == 1
+    alone = ruled.method.predict(scene)
+    assert normals.call_count == walls.call_count == 4 and (together.probabilities == alone.probabilities).all()
+    assert (together.boxes.centres == alone.boxes.centres).all()
 
 
 def test_a_few_labelled_facades_improve_the_generated_ones():
