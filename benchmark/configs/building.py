@@ -87,18 +87,15 @@ def _parameters(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 def _locate(name: str, where: str) -> Any:
     try:
         return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
+    except (ImportError, AttributeError, ValueError):
         module, _, attribute = name.rpartition(".")
         try:
             found = __import__(module, fromlist=["*"])
-        except ModuleNotFoundError as missing:
-            if not f"{module}.".startswith(f"{missing.name}."):
-                raise Unsuited(f"{where} needs the package {missing.name}, which is not installed") from None
-        except (ImportError, ValueError):
-            pass
-        else:
-            raise unknown(f"{where}._target_", attribute, (item for item in dir(found) if item[0] != "_")) from None
-        raise UserError(f"{where}._target_: cannot import {name}: {error}") from None
+        except (ImportError, ValueError) as cause:  # which `resolve_name` hides, if a package holds the module
+            if isinstance(cause, ModuleNotFoundError) and not f"{module}.".startswith(f"{cause.name}."):
+                raise Unsuited(f"{where} needs the package {cause.name}, which is not installed") from None
+            raise UserError(f"{where}._target_: cannot import {name}: {cause}") from None
+        raise unknown(f"{where}._target_", attribute, (item for item in dir(found) if item[0] != "_")) from None
 
 
 def describe(value: Any) -> Any:

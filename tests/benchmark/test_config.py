@@ -105,3 +105,11 @@ def test_every_shipped_option_composes_and_builds():
 def test_arguments_are_checked_against_the_class(settings, expected):
     with pytest.raises(UserError, match=expected):
         api.make_method("rf", **settings)
+
+
+def test_a_failed_import_in_a_users_package_is_named(tmp_path, monkeypatch):
+    (tmp_path / "my_package").mkdir()
+    (tmp_path / "my_package/trees.py").write_text("from numpy import no_such_thing")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(UserError, match="cannot import name 'no_such_thing'"):
+        api.make_method("rf", classifier={"_target_": "my_package.trees.Trees"})
