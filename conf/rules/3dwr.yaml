@@ -10,5 +10,5 @@ co_occurrence: true
 snapping: 0.75 # its reach, in half median sizes; 0 switches it off
 regions: true
 doors: true
-dormer_odds: 6.0 # a roof point counts as window if its odds for that are better than 1 to this
+dormer_odds: 1.0 # a roof point counts as window if its odds for that are better than 1 to this
 nodes: 50 # the solver's limit

@@ -43,11 +43,11 @@ class Rules(Part):
     snapping: Weight = 0.75  # the reach, in the paper's half median sizes; 0 switches it off
     regions: bool = True
     doors: bool = True
-    dormer_odds: Weight = 6.0  # 1 takes the labels as they are
+    dormer_odds: Weight = 1.0  # 1 takes the labels as they are
     nodes: Annotated[int, Field(ge=1)] = 50  # the solver's limit
 
     def evidence(self, prediction: Prediction, known: Labels) -> np.ndarray:
-        """The labels to start from. Classifiers seldom dare a window in a roof, so there a weak belief counts."""
+        """The labels to start from. Classifiers seldom dare a window in a roof, so there a weak belief may count."""
         labels, beliefs = prediction.labels, prediction.probabilities
         if known.roof != ABSENT:
             labels[(labels == known.roof) & (self.dormer_odds * beliefs[:, known.window] > beliefs[:, known.roof])] = (
