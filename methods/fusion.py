@@ -14,16 +14,19 @@ from urbanbench.benchmark.tasks.metrics import IoU, confusion_by_block
 from urbanbench.benchmark.tasks.splits import spatial_fold
 from urbanbench.benchmark.timing import stage
 from urbanbench.benchmark.types import VOID, Example, Prediction, Scene
+from urbanbench.methods.images.projection import best_from_photos, projects_photos
 
 FLOOR = 1e-3  # no source can veto a class outright
 TRIED_WEIGHTS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0)
 VALIDATION_FOLDS, VALIDATION_POINTS = 3, 100_000
+TEMPER_POWER = 5  # chosen on validation parts of a real and a generated street
 
 
 @dataclass(eq=False)
 class Fusion(Method):
     sources: dict[str, Method]
     weights: dict[str, float] | Literal["fit"] | None = None  # 1 where not named
+    temper: bool = False  # photos weigh less, the worse their true labels tell those of the training points
 
     def __post_init__(self) -> None:
         if not self.sources:
@@ -35,7 +38,12 @@ class Fusion(Method):
         if self.weights == "fit":
             self.used = self._best_weights(examples, seed)
         else:
-            self.used = [(self.weights or {}).get(name, 1.0) for name in self.sources]
+            with stage("fusion"):
+                say = best_from_photos(examples) ** TEMPER_POWER if self.temper else 1.0
+            self.used = [
+                (self.weights or {}).get(name, 1.0) * (say if projects_photos(source) else 1.0)
+                for name, source in self.sources.items()
+            ]
         for source in self.sources.values():
             source.fit(examples, seed)
 

@@ -11,5 +11,6 @@ _target_: urbanbench.methods.fusion.Fusion
 weights: # by source; or "fit", on a part of the training side
   points: 0.25
   photos: 0.75
+temper: true # photos weigh less, the worse their true labels tell those of the training points
 projection:
   sharpen: 0.3

@@ -14,9 +14,10 @@ from scipy import ndimage
 from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import Unsuited
 from urbanbench.benchmark.images import read_labels
-from urbanbench.benchmark.method import Method, finite_rows
+from urbanbench.benchmark.method import Method, Part, finite_rows
 from urbanbench.benchmark.space.neighbours import nearest
 from urbanbench.benchmark.system.threads import kernel
+from urbanbench.benchmark.tasks.metrics import IoU, confusion_by_block
 from urbanbench.benchmark.timing import stage, streamed
 from urbanbench.benchmark.types import VOID, Example, Prediction, Scene, Truth
 from urbanbench.methods.images.sight import Sight, Sighting, Visibility, covering
@@ -193,3 +194,20 @@ def labels_from_photos(example: Example) -> np.ndarray:
     """Each point's commonest label in the label images that see it; void where none has one."""
     (projection := Projection(_Known(example.truth), "vote", fill=False)).fit([example], 0)
     return projection.predict(example.seen_by(example.labelled_cameras).scene).labels
+
+
+def projects_photos(part: Part) -> bool:
+    """Whether its point labels are those of photos."""
+    if isinstance(part, Projection) and not part.source.making("points"):
+        return True
+    return any(map(projects_photos, part.parts()))
+
+
+def best_from_photos(examples: Sequence[Example]) -> float:
+    """The mean IoU, from 0 to 1, of the true label images on the labelled points that they reach; 1 if none."""
+    classes, matrices = examples[0].truth.classes, []
+    for example in examples:
+        if example.labelled_cameras and len(example.scene):
+            reached = np.where((found := labels_from_photos(example)) == VOID, VOID, example.truth.labels)
+            matrices.append(confusion_by_block(reached, found, len(classes))[0])
+    return IoU()(np.sum(matrices, axis=0), classes)["miou"] / 100 if np.any(matrices) else 1.0

@@ -14,13 +14,13 @@ from urbanbench.benchmark.models import Model
 from urbanbench.benchmark.system.threads import using_threads
 from urbanbench.benchmark.tasks.labelling import Images
 from urbanbench.benchmark.tasks.metrics import IoU
-from urbanbench.benchmark.types import Prediction, Scene
+from urbanbench.benchmark.types import Example, Prediction, Scene
 from urbanbench.datasets.common import WINDOW
 from urbanbench.datasets.street.dataset import Street
 from urbanbench.methods.boxes import overlaps
 from urbanbench.methods.fusion import Fusion, fused
 from urbanbench.methods.images.detector import true_boxes
-from urbanbench.methods.images.projection import Projection
+from urbanbench.methods.images.projection import Projection, labels_from_photos
 from urbanbench.methods.images.rectify import facade_axes, rectify
 from urbanbench.methods.images.sight import Sight, Visibility, covering
 
@@ -219,6 +219,17 @@ def test_fusion_multiplies_and_ignores_a_silent_source():
     first, second = np.array([[0.8, 0.2], [0.3, 0.7], [0, 0]]), np.array([[0.4, 0.6], [0, 0], [0, 0]])
     expected = [[0.8 * 0.16 / 0.2, 0.2 * 0.36 / 0.2], [0.3, 0.7], [0, 0]]
     assert fused([first, second], [1, 2]).probabilities == pytest.approx(np.array(expected), abs=1e-6)
+
+
+def test_photos_lose_weight_only_as_far_as_their_truth_misses_the_points(street):
+    scene, truth = example = street.test[0]
+    sources = {"points": TruePoints(street), "photos": Projection(TruePhotos(truth))}
+    plain, tempered = (Fusion(sources, {"points": 0.25, "photos": 0.75}, temper) for temper in (False, True))
+    tempered.fit([Example(scene, replace(truth, labels=labels_from_photos(example)))], 0)
+    assert tempered.used == pytest.approx([0.25, 0.75])
+    for fusion in (plain, tempered):
+        fusion.fit([example], 0)
+    assert miou(truth, plain.predict(scene).labels) < 85 and miou(truth, tempered.predict(scene).labels) > 99
 
 
 def test_fitted_weights_favour_the_better_source(tiny_street):
