@@ -72,7 +72,7 @@ class Parsing(Method):
 def _untold(scene: Scene) -> Scene:
     """Only the splitter may see true facade numbers: a classifier would take them for a feature."""
     if TRUE_FACADES not in scene.fields:
-        return scene
+        return scene  # not a copy, so that the source and the splitter can share its geometry
     return replace(scene, fields={name: values for name, values in scene.fields.items() if name != TRUE_FACADES})
 
 
