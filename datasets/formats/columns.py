@@ -109,6 +109,14 @@ class PointFile:
     def __len__(self) -> int:
         return len(self.named["x"])
 
+    def withheld(self) -> np.ndarray | None:
+        """A mask of the points that the file flags as withheld, which LAS equates with deleted. None if none are."""
+        flags = np.asarray(self.named.get("withheld", ()))
+        if flags.dtype.kind not in "biuf":
+            return None
+        mask = flags > 0
+        return mask if mask.any() else None
+
     def _numbers(self, names: tuple[str, str, str]) -> list[np.ndarray] | None:
         """Those columns, in one type."""
         if not all(name in self.named for name in names):
