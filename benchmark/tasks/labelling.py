@@ -12,6 +12,7 @@ from urbanbench.benchmark.images import labels_at_size, read_labels
 from urbanbench.benchmark.method import Method, predict_every_row
 from urbanbench.benchmark.space.upright import Upright
 from urbanbench.benchmark.tasks.metrics import confusion_by_block
+from urbanbench.benchmark.tasks.ordering import in_original_order, reordered, spatial_order
 from urbanbench.benchmark.tasks.pictures import PhotoPreview, PointPreview, Preview
 from urbanbench.benchmark.tasks.splits import spatial_fold
 from urbanbench.benchmark.timing import stage, untimed
@@ -27,8 +28,19 @@ class Outcome(NamedTuple):
 
 
 def predictions(method: Method, examples: Sequence[Example]) -> Iterator[Prediction]:
+    """In each example's own order of rows, which the method never sees."""
     for scene, truth in examples:
-        yield predict_every_row(method, scene, len(truth.classes))
+        yield _predict_in_spatial_order(method, scene, len(truth.classes))
+
+
+def _predict_in_spatial_order(method: Method, scene: Scene, class_count: int) -> Prediction:
+    with untimed():
+        order = spatial_order(scene)
+        scene = reordered(scene, order)
+    prediction = predict_every_row(method, scene, class_count)
+    with untimed():
+        del scene  # before the probabilities are copied, to keep the peak of memory the method's own
+        return in_original_order(prediction, order)
 
 
 def with_true_facades(examples: Sequence[Example]) -> tuple[Example, ...]:
@@ -117,6 +129,8 @@ class Images(Task):
 
     def run(self, method: Method, examples: Sequence[Example]) -> Outcome:
         def labelled(scene: Scene) -> Iterable[np.ndarray]:
+            with untimed():
+                scene = reordered(scene, spatial_order(scene))
             for camera, result in zip(scene.photographed, method.predict_photos(scene), strict=True):
                 with stage("pixel_labels"):
                     labels = labels_at_size(result, camera.image.size)
