@@ -12,6 +12,10 @@ import joblib
 import numba
 from threadpoolctl import threadpool_limits
 
+from urbanbench.benchmark.system.caches import ensure_caches_are_writable
+
+ensure_caches_are_writable()
+
 # Read when LightGBM or torch loads. Threads that spin long while they wait are ten times slower on a busy machine.
 os.environ.setdefault("GOMP_SPINCOUNT", "2000")
 
