@@ -30,6 +30,7 @@ def run(
 ) -> Record:
     """Fit, test and record in this process, as `urbanbench run` does. `settings` are that command's other keys."""
     job = Job(_config("run", settings, dataset=dataset, method=method, task=task) | {"name": name})
+    applying.remove_partials_of(job)
     try:
         folder, _ = job.run()
     except Exception as error:

@@ -7,16 +7,18 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from urbanbench.benchmark.errors import UserError, reading
+from urbanbench.benchmark.errors import reading
 from urbanbench.benchmark.images import check_photos
 from urbanbench.benchmark.method import Method, check_needs, predict_every_row
 from urbanbench.benchmark.sharing import sharing
 from urbanbench.benchmark.storage import archive
+from urbanbench.benchmark.storage.ownership import Output, check_outputs
 from urbanbench.benchmark.system.machine import library_versions
 from urbanbench.benchmark.tasks.splits import located
 from urbanbench.benchmark.types import Classes, Example, Prediction, Scene
 
 FORMAT = 1
+DATASET_HASH = "dataset_hash"  # in `Model.about`; of the settings of the dataset that `train` was given
 
 
 @dataclass
@@ -51,9 +53,13 @@ class Model:
     def summary(self) -> str:
         return f"{len(self.classes)} classes; needs {', '.join(sorted(self.method.needs()))}"
 
-    def save(self, path: Path | str) -> None:
+    def save(self, path: Path | str, overwrite: bool = False) -> None:
+        """Without `overwrite`, it replaces only an unchanged model that was saved there from the same dataset."""
+        output = Output.file(Path(path), self.about.get(DATASET_HASH, ""), overwrite)
+        check_outputs(output)
         contents = {"model_format": FORMAT, "classes": asdict(self.classes), "about": self.about, "method": self.method}
-        archive.save(contents, Path(path), compressed=True)
+        with output.draft() as draft:
+            archive.save(contents, draft / output.name, compressed=True)
 
     @classmethod
     def load(cls, path: Path | str, trust: Sequence[str] = ()) -> "Model":
@@ -85,10 +91,3 @@ def describe_model(path: Path) -> str:
         f"{code}: {name}" for code, name in zip(classes["codes"], classes["names"], strict=True)
     )
     return "\n".join(f"{key:<15} {text}" for key, text in lines.items())
-
-
-def check_replaceable(path: Path, overwrite: bool) -> None:
-    if path.is_dir() or (path.exists() and not overwrite and format_of(path) is None):
-        raise UserError(
-            f"{path}: it exists and is not a model" + ". Add overwrite=true to replace it." * path.is_file()
-        )

@@ -6,7 +6,7 @@ defaults:
   - rules: none
 
 model: urbanbench.model
-overwrite: false # true replaces a file that is not a model, too
+overwrite: false # true replaces any file, not only an unchanged model of the same dataset
 seed: 0
 threads: null
 device: auto

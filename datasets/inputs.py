@@ -11,7 +11,9 @@ import numpy as np
 
 from urbanbench.benchmark.cameras import GPS_DEVIATION_M, Camera
 from urbanbench.benchmark.errors import UserError, reading
-from urbanbench.benchmark.storage.files import is_marked
+from urbanbench.benchmark.storage.digests import digest
+from urbanbench.benchmark.storage.files import PARTIAL, is_marked
+from urbanbench.benchmark.storage.ownership import Output, content_hash
 from urbanbench.benchmark.system.machine import STREAMED, check_memory
 from urbanbench.benchmark.system.progress import counting
 from urbanbench.benchmark.types import Classes, Fixes, Labels, Scene
@@ -54,20 +56,41 @@ class Input(Stream):
         return replace(scene, gps=_fixes(scene), tags=read_tags(self.tags, scene))
 
     def units_are_assumed(self) -> bool:
-        blank = self.blank()
-        return (blank.up, blank.crs) == ((0, 0, 1), None) and not report_of(self.path)
+        """Whether nothing in the file gives its unit and its up direction."""
+        if self.declared_points() == 0:
+            return False
+        return self.blank().crs is None and not report_of(self.path)
+
+    @cached_property
+    def content_hash(self) -> str:
+        """Of a file's bytes, or of a workspace's points: outputs may be added to its folder."""
+        return content_hash(self.path) if self.path.is_file() else digest(self.model.cloud.points())
 
     def identity(self) -> str:
         """It changes when the file or these settings do."""
-        files = sorted(self.path.rglob("[!.]*")) if self.path.is_dir() else [self.path]
-        return repr([self, *((path.stat().st_size, path.stat().st_mtime_ns) for path in files)])
+        return repr(
+            [self, self.content_hash, *((path.stat().st_size, path.stat().st_mtime_ns) for path in self._files())]
+        )
+
+    def _files(self) -> list[Path]:
+        if not self.path.is_dir():
+            return [self.path]
+        files = [path.relative_to(self.path) for path in self.path.rglob("*") if path.is_file()]
+        return sorted(self.path / path for path in files if not any(part.startswith(".") for part in path.parts))
+
+    def named_paths(self) -> list[Path]:
+        """Its own, and those of its cameras and tags."""
+        paths = [self.path, *filter(None, [self.cameras])]
+        for tagged in self.tags.values():
+            paths += tagged if isinstance(tagged, list) else [tagged]
+        return [path.expanduser() for path in paths]
 
     def members(self) -> list["Input"]:
         """The clouds of a folder or a glob; none for a file or a workspace."""
         is_glob = not self.path.exists() and re.search(r"[*?\[]", str(self.path))
         if not (is_glob or (self.path.is_dir() and not workspaces(self.path))):
             return []
-        return [replace(self, path=path) for path in matching(Path(), self.path)]
+        return [replace(self, path=path) for path in matching(Path(), self.path) if PARTIAL not in str(path.parent)]
 
     def members_with_outputs(self, folder: Path) -> list[tuple["Input", Path]]:
         """Each keeps its name, and its format if that can be written."""
@@ -75,21 +98,24 @@ class Input(Stream):
             return []
         if folder.is_file() or (not folder.exists() and (is_cloud(folder) or folder.suffix.lower() in MODEL_SUFFIXES)):
             raise UserError(f"{folder}: the input is several files, so the output must be a folder")
-        top, pairs = (
-            Path(os.path.commonpath([member.path.absolute().parent for member in members])),
-            dict[Path, Input](),
-        )
-        for member in members:
-            target = folder / member.path.absolute().relative_to(top)
-            if target.suffix.lower() not in OUTPUT_SUFFIXES:
-                target = target.with_name(re.sub(r"(?i)\.gz$", "", target.name)).with_suffix(".ply")
-            if target in pairs:
-                raise UserError(f"{member.path} and {pairs[target].path} would both be written to {target}")
-            pairs[target] = member
-        inputs = {member.path.resolve() for member in members}
-        if taken := next((target for target in pairs if target.resolve() in inputs), None):
-            raise UserError(f"{taken}: this is an input, which is never overwritten")
-        return [(member, target) for target, member in pairs.items()]
+        top = Path(os.path.commonpath([member.path.absolute().parent for member in members]))
+        pairs = [(member, _writable_format(folder / member.path.absolute().relative_to(top))) for member in members]
+        # Where the output folder lies in the input, the last run's outputs are not inputs.
+        earlier_outputs = {
+            target.resolve()
+            for member, target in pairs
+            if target.resolve() != member.path.resolve() and Output.file(target).has_receipt()
+        }
+        pairs = [(member, target) for member, target in pairs if member.path.resolve() not in earlier_outputs]
+        inputs = {member.path.resolve() for member, _ in pairs}
+        written_from: dict[Path, Path] = {}
+        for member, target in pairs:
+            if target in written_from:
+                raise UserError(f"{member.path} and {written_from[target]} would both be written to {target}")
+            if target.resolve() in inputs:
+                raise UserError(f"{target}: this is an input, which is never overwritten")
+            written_from[target] = member.path
+        return pairs
 
     def describe(self) -> str:
         from urbanbench.datasets.summary import summary
@@ -99,7 +125,7 @@ class Input(Stream):
         with reading(self.path):
             return summary(self.path, self.pieces())
 
-    def check_output(self, output: Path, overwrite: bool, others: Iterable[str]) -> None:
+    def check_output(self, output: Path, others: Iterable[str]) -> None:
         """`others` are the suffixes of the outputs that are not clouds."""
         if output.suffix.lower() not in (suffixes := (*OUTPUT_SUFFIXES, *others)) or output.is_dir():
             raise UserError(f"{output}: the output must be a {', '.join(suffixes)} file")
@@ -108,15 +134,9 @@ class Input(Stream):
             check_memory(
                 size * CONVERTING_BYTES, f"{self.path}: turning its {size:,} points into another format", STREAMED
             )
-        if not output.exists():
-            return
-        ours = is_marked(output)
-        if self.path.exists() and (
-            output.samefile(self.path) or (self.path.resolve() in output.resolve().parents and not ours)
-        ):
-            raise UserError(f"{output}: this is the input, which is never overwritten")
-        if not (overwrite or ours):
-            raise UserError(f"{output}: it exists and is not an earlier prediction. Add overwrite=true to replace it.")
+        is_in_workspace = output.exists() and self.path.resolve() in output.resolve().parents
+        if is_in_workspace and not (Output.file(output).has_receipt() or is_marked(output)):
+            raise UserError(f"{output}: this is part of the input, which is never overwritten")
 
     def write_labelled(self, output: Path, labels: Callable[[], Iterable[Labels]], classes: Classes) -> None:
         """`labels` gives those of each of its pieces."""
@@ -132,6 +152,12 @@ class Input(Stream):
 
     def _keeps_format(self, output: Path) -> bool:
         return self.path.suffix.lower()[:3] == output.suffix.lower()[:3]  # LAS and LAZ are one
+
+
+def _writable_format(path: Path) -> Path:
+    if path.suffix.lower() in OUTPUT_SUFFIXES:
+        return path
+    return path.with_name(re.sub(r"(?i)\.gz$", "", path.name)).with_suffix(".ply")
 
 
 def _fixes(scene: Scene) -> Fixes | None:

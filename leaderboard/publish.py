@@ -1,58 +1,56 @@
 """Writes the leaderboard's folder: the site, and its tables and plots as files."""
 
 import json
-import tempfile
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from urbanbench.benchmark.errors import UserError
-from urbanbench.benchmark.storage.files import PARTIAL, locked, write_text
+from urbanbench.benchmark.storage.files import remove_partials
+from urbanbench.benchmark.storage.ownership import Output, check_outputs, stays_inside
 from urbanbench.benchmark.storage.records import slug
 from urbanbench.benchmark.system.progress import counting
 from urbanbench.leaderboard.board import Board
-from urbanbench.leaderboard.plots import plot_board
-from urbanbench.leaderboard.site.pages import write_site
 from urbanbench.leaderboard.tables import as_csv, as_latex, as_markdown
 
+FIXED_NAMES = ("leaderboard.csv", "leaderboard.md", "leaderboard.tex", "published.html", "index.html")
+# What version 0.1.0 leaves in a site: the list of its files, and the draft of a killed build.
 MANIFEST = ".urbanbench-files.json"
+OLD_DRAFT = re.compile(r"\.partial-[a-z0-9_]{8}")
 
 
-def publish(boards: Sequence[Board], output: Path, plots: Sequence[str] = ("svg",)) -> Path:
+def check_site(folder: Path, overwrite: bool = False, names: Sequence[str] = ()) -> Output:
+    """Refuses a folder where a build would replace the user's files. `names` are those that depend on the boards."""
+    site = Output(folder, "leaderboard", [*names, *FIXED_NAMES], overwrite=overwrite, adopted=_in_manifest(folder))
+    check_outputs(site)
+    remove_partials(folder, names=OLD_DRAFT)
+    return site
+
+
+def publish(boards: Sequence[Board], output: Path, plots: Sequence[str] = ("svg",), overwrite: bool = False) -> Path:
     """The path of the first page. Files of an earlier build go, so that nothing withdrawn stays published."""
-    output.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=output) as name:
-        _build(boards, draft := Path(name), plots)
-        made = sorted(path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file())
-        with locked(output / ".lock"):
-            earlier = _earlier(output)
-            if others := [
-                name for name in made if name not in earlier and name.endswith(".html") and (output / name).exists()
-            ]:
-                raise UserError(
-                    f"{output / others[0]}: it exists and is not part of a leaderboard; choose another output"
-                )
-            write_text(output / MANIFEST, json.dumps(sorted({*made, *earlier})))
-            for folder in {(output / name).parent for name in made}:
-                folder.mkdir(parents=True, exist_ok=True)
-            for name in made:
-                (draft / name).replace(output / name)
-            for name in earlier - set(made):
-                (output / name).unlink(missing_ok=True)
-            write_text(output / MANIFEST, json.dumps(made))
+    named = {slug(board.dataset, board.task, board.score, board.fingerprint[:8]): board for board in boards}
+    formats = ["png", *dict.fromkeys(plots)]
+    site = check_site(output, overwrite, [f"{name}.{suffix}" for name in named for suffix in (*formats, "html")])
+    with site.draft() as draft:
+        _build(named, formats, draft)
+    if site.adopted:
+        (output / MANIFEST).unlink(missing_ok=True)
     return output / "index.html"
 
 
-def _earlier(output: Path) -> set[str]:
-    with suppress(FileNotFoundError, ValueError, TypeError):
-        names = json.loads((output / MANIFEST).read_bytes())
-        return {name for name in names if not Path(name).is_absolute() and ".." not in Path(name).parts}
+def _in_manifest(folder: Path) -> set[str]:
+    with suppress(FileNotFoundError, NotADirectoryError, ValueError, TypeError):
+        return set(filter(stays_inside, json.loads((folder / MANIFEST).read_bytes())))
     return set()
 
 
-def _build(boards: Sequence[Board], folder: Path, plots: Sequence[str]) -> None:
-    named = {slug(board.dataset, board.task, board.score, board.fingerprint[:8]): board for board in boards}
-    formats, sections = ["png", *dict.fromkeys(plots)], ["# Leaderboard"]
+def _build(named: dict[str, Board], formats: Sequence[str], folder: Path) -> None:
+    from urbanbench.leaderboard.plots import plot_board
+    from urbanbench.leaderboard.site.pages import write_site
+
+    boards = list(named.values())
+    sections = ["# Leaderboard"]
     for name, board in counting(named.items(), "plotting", "board"):
         plot_board(board, [folder / f"{name}.{suffix}" for suffix in formats])
         sections += [as_markdown(board), f"![Accuracy against time]({name}.png)"]

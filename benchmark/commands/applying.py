@@ -1,5 +1,8 @@
 """`train` and `score`: work on the user's own files."""
 
+import glob
+import os
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,9 +11,12 @@ from pydantic import Field
 
 from urbanbench.benchmark.configs.building import Seed, Threads, build, build_method, describe, settings_from
 from urbanbench.benchmark.errors import UserError, note
-from urbanbench.benchmark.models import Model, check_replaceable
+from urbanbench.benchmark.models import DATASET_HASH, Model, format_of
 from urbanbench.benchmark.runs.job import Job
 from urbanbench.benchmark.storage import archive
+from urbanbench.benchmark.storage.digests import digest
+from urbanbench.benchmark.storage.files import remove_partials
+from urbanbench.benchmark.storage.ownership import Output, check_outputs
 from urbanbench.benchmark.storage.privacy import public_config
 from urbanbench.benchmark.storage.records import Record
 from urbanbench.benchmark.storage.tracking import mirror
@@ -31,8 +37,10 @@ class Training:
 def train(config: dict[str, Any]) -> Model:
     settings = settings_from(Training, config)
     path = settings.model and settings.model.expanduser()
+    described = describe(config["dataset"])
     if path:
-        check_replaceable(path, settings.overwrite)
+        _check_not_training_data(path, described)
+        check_outputs(Output.file(path, digest(described), settings.overwrite))
     dataset, method = build(config["dataset"], "dataset"), build_method(config)
     with using_threads(settings.threads), using_device(settings.device):
         if hasattr(dataset, "training"):
@@ -41,13 +49,45 @@ def train(config: dict[str, Any]) -> Model:
             examples = (dataset if isinstance(dataset, Split) else dataset.load()).train
         about = public_config(describe({key: config[key] for key in ("dataset", "method", "rules", "seed")}))
         model = Model.train(method, examples, settings.seed, about)
+    model.about[DATASET_HASH] = digest(described)
     if path:
-        model.save(path)
+        _save(model, path, settings.overwrite)
         try:
             archive.load(path)
         except archive.Untrusted as needed:
             note(f"note: predict will ask before it opens this model: {needed}")
     return model
+
+
+def _check_not_training_data(path: Path, setting: Any) -> None:
+    """Any text in a dataset's settings may name a file, a folder or a glob. A model may lie among the data."""
+    if not path.is_file() or format_of(path) is not None:
+        return
+    if isinstance(setting, dict | list):
+        for item in setting.values() if isinstance(setting, dict) else setting:
+            _check_not_training_data(path, item)
+    elif isinstance(setting, str) and setting:
+        pattern = os.path.expanduser(setting)  # noqa: PTH111 - pathlib raises for an unknown ~name
+        named = [pattern, *glob.glob(pattern, recursive=True)]  # noqa: PTH207 - pathlib takes no absolute pattern
+        if any(path.resolve().is_relative_to(Path(name).resolve()) for name in named):
+            raise UserError(f"{path}: this is part of the training data, which is never overwritten")
+
+
+def _save(model: Model, path: Path, overwrite: bool) -> None:
+    """Training is not lost to a file that has taken the model's place meanwhile."""
+    try:
+        model.save(path, overwrite)
+    except UserError as refusal:
+        spare = path.with_stem(f"{path.stem}-{uuid.uuid4().hex[:8]}")
+        model.save(spare)
+        raise UserError(f"{refusal} The new model is saved as {spare}") from None
+
+
+def remove_partials_of(job: Job) -> None:
+    """Those that killed runs left among its records and in its cache."""
+    remove_partials(job.results)
+    remove_partials((job.settings.cache_dir or job.results / ".cache").expanduser())
+    remove_partials(job.results / ".launches", recursive=True)
 
 
 @dataclass
@@ -62,5 +102,6 @@ def score(config: dict[str, Any]) -> Record:
         raise UserError(f"score needs {missing[0]}=...")
     settings = settings_from(Scoring, config)
     job = Job(config | {"method": {"name": settings.name}})
+    remove_partials_of(job)
     folder = job.score(build(config["reader"], "", path=settings.predictions.expanduser()), settings.test_s)
     return mirror(job.settings, folder)

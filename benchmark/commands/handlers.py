@@ -1,6 +1,5 @@
 """What each command does. Imports are local, so that a command pays only for what it uses."""
 
-import pkgutil
 import re
 import shlex
 import tempfile
@@ -30,30 +29,52 @@ def _variants(config: Config) -> list[Config]:
     return [config | {"dataset": config["dataset"] | change} for change in changes]
 
 
+@dataclass
+class Replacing:
+    overwrite: bool
+
+
 def run_command(options: Namespace, arguments: list[str]) -> int:
     launching = [item for item in arguments if re.match(r"[+~]*hydra[./]", item)]
-    configs = Composer(options.config_dir).jobs([item for item in arguments if item not in launching], options.multirun)
+    # It concerns the report and the site, and is no setting of any job.
+    overwriting = [item for item in arguments if item.startswith("overwrite=")]
+    overrides = [item for item in arguments if item not in launching + overwriting]
+    configs = Composer(options.config_dir).jobs(overrides, options.multirun)
     if options.cfg:
         import yaml
 
         print(yaml.safe_dump_all(configs, sort_keys=False, allow_unicode=True))
         return 0
+    from urbanbench.benchmark.commands.applying import remove_partials_of
+    from urbanbench.benchmark.configs.building import settings_from
     from urbanbench.benchmark.runs.job import Job
     from urbanbench.benchmark.runs.sweep import run_jobs
     from urbanbench.leaderboard.board import boards_of
+    from urbanbench.leaderboard.publish import check_site
+    from urbanbench.leaderboard.reports.writing import check_report, write_report
     from urbanbench.leaderboard.tables import as_text
 
+    overwrite = bool(overwriting) and settings_from(Replacing, dict([overwriting[-1].split("=", 1)])).overwrite
     jobs = [Job(variant) for config in configs for variant in _variants(config)]
     is_sweep = options.multirun or len(jobs) > 1
+    results = jobs[0].results
+    experiment = configs[0].get("experiment") or {}
+    report = check_report(results / experiment["name"], overwrite) if "report" in experiment else None
+    if is_sweep:
+        check_site(results / "leaderboard", overwrite)
+    for job in {(job.results, job.settings.cache_dir): job for job in jobs}.values():
+        remove_partials_of(job)
     records = run_jobs(jobs, is_sweep, launching)
     finished = [record for record in records if record["status"] == "ok"]
-    experiment = configs[0].get("experiment") or {}
-    if finished and "report" in experiment:
-        print(pkgutil.resolve_name(experiment["report"])(finished, jobs[0].results / experiment["name"]))
-    elif finished:
-        print("\n\n".join(map(as_text, boards_of(finished))))
-    if finished and is_sweep:
-        _publish(_boards(jobs[0].results, jobs[0].results), jobs[0].results / "leaderboard")
+    try:
+        if finished and report:
+            print(write_report(experiment["report"], finished, report))
+        elif finished:
+            print("\n\n".join(map(as_text, boards_of(finished))))
+        if finished and is_sweep:
+            _publish(_boards(results, results), results / "leaderboard", overwrite)
+    except UserError as error:
+        raise UserError(f"the runs' records are saved in {results}, but {error}") from None
     if len(finished) < len(records) and is_sweep:
         note(f"{len(records) - len(finished)} of {len(records)} jobs failed or were skipped; see above")
     return int(not finished or any(record["status"] == "failed" for record in records))
@@ -148,6 +169,7 @@ class Publishing:
     output: Path | None
     plots: list[Literal["svg", "pdf"]]
     within: float | None
+    overwrite: bool
 
 
 def leaderboard_command(options: Namespace, arguments: list[str]) -> None:
@@ -166,14 +188,17 @@ def leaderboard_command(options: Namespace, arguments: list[str]) -> None:
             print(best_within(boards, settings.within))
         else:
             print("\n\n".join(map(as_text, boards)))
-            _publish(boards, (settings.output or results / "leaderboard").expanduser(), settings.plots)
+            output = (settings.output or results / "leaderboard").expanduser()
+            _publish(boards, output, settings.overwrite, settings.plots)
 
 
 def contribute_command(options: Namespace, arguments: list[str]) -> int:
+    from urbanbench.benchmark.storage.files import remove_partials
     from urbanbench.leaderboard.contributing import contribute
 
     config = _config(options, arguments)
-    added, refused = contribute(Path(config["results"]).expanduser(), Path(config["output"]).expanduser())
+    remove_partials(output := Path(config["output"]).expanduser())
+    added, refused = contribute(Path(config["results"]).expanduser(), output)
     for complaint in refused:
         note(f"left out {complaint}")
     print(f"Added {added} records to {config['output']}")
@@ -206,7 +231,7 @@ def _boards(results: Path, name: Any) -> list[Any]:
     return boards
 
 
-def _publish(boards: list[Any], output: Path, plots: Sequence[str] = ("svg",)) -> None:
+def _publish(boards: list[Any], output: Path, overwrite: bool, plots: Sequence[str] = ("svg",)) -> None:
     from urbanbench.leaderboard.publish import publish
 
-    print(f"\nSite, tables and plots: {publish(boards, output, plots)}")
+    print(f"\nSite, tables and plots: {publish(boards, output, plots, overwrite)}")

@@ -1,5 +1,6 @@
 """`predict`: labels the user's clouds, or builds a model or a surface from one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
@@ -10,15 +11,18 @@ from pydantic import Field
 
 from urbanbench.benchmark.commands.streaming import Streaming
 from urbanbench.benchmark.configs.building import Threads, build, settings_from
-from urbanbench.benchmark.errors import UserError, note
+from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.method import Method, check_needs, predict_every_row
 from urbanbench.benchmark.models import Model
+from urbanbench.benchmark.storage.ownership import Output, check_outputs
 from urbanbench.benchmark.system.devices import DeviceName, using_device
 from urbanbench.benchmark.system.machine import STREAMED, WORKING_BYTES, check_memory, usable_memory
+from urbanbench.benchmark.system.progress import counting
 from urbanbench.benchmark.system.threads import using_threads
 from urbanbench.benchmark.types import Classes, Labels
 
 READY = "street"
+Z_UP = (0, 0, 1)
 READING = ("up", "metres_per_unit", "columns", "colour_bits", "crs", "cameras", "tags")
 TILE_POINTS, LEAST_TILE_POINTS = 3_000_000, 200_000
 
@@ -38,7 +42,8 @@ class Predicting:
 
 
 def open_input(config: dict[str, Any], path: Path) -> Any:
-    return build(config["reader"] | {key: config[key] for key in READING if key in config}, "", path=path)
+    stated = {key: config[key] for key in READING if config.get(key) is not None}
+    return build(config["reader"] | stated, "", path=path)
 
 
 def model_file(name: Path | str) -> Path:
@@ -56,20 +61,25 @@ def predict(config: dict[str, Any]) -> dict[str, int]:
     source, output = open_input(config, settings.input), settings.output.expanduser()
     builder = build(config["builder"], "builder")
     members = source.members_with_outputs(output)
-    for member, target in members or [(source, output)]:
-        member.check_output(target, settings.overwrite, builder.suffixes)
+    pairs = members or [(source, output)]
+    for member, target in pairs:
+        member.check_output(target, builder.suffixes)
     model = _model(config, settings)
     if model.method.making("geometry"):
         if members:
             raise UserError(f"{settings.input}: a surface is made from one file at a time")
         return _surface(model.method, source, output, settings)
+    outputs = [_output(member, target, settings) for member, target in counting(pairs, "checking", "file")]
+    # A copy that the user has made of a CityJSON file still refers to the old textures.
+    outputs = [replace(each, keeps_stale=builder.writes(output)) for each in outputs]
+    check_outputs(*outputs)
     if config["rules"] or (builder.writes(output) and not model.method.making("facades")):
         labeller = vars(model.method)["source"] if model.method.making("facades") else model.method
         ruled = build(config["rules"] or config["default_rules"], "rules", source=labeller)
         model = replace(model, method=ruled.knowing(model.classes))
     size = 0 if members else source.size()  # first, since a file that has to be read for it is then kept
-    if not config["metres_per_unit"]:
-        _note_units(model, members[0][0] if members else source)
+    sources = [member for member, _ in pairs]
+    _check_units(model, sources, config)
     # A third each for a tile, its margin and the program itself.
     fitting = int(np.clip(round(usable_memory() / 3 / WORKING_BYTES, -5), LEAST_TILE_POINTS, TILE_POINTS))
     tile_points, margin_points = settings.tile_points or fitting, settings.margin_points or fitting
@@ -77,16 +87,24 @@ def predict(config: dict[str, Any]) -> dict[str, int]:
     if members or (can_tile and size > tile_points):
         streaming = Streaming(model, tile_points, margin_points, settings.threads, settings.device, settings.ray)
         work = output / ".tiles" if members else output.with_name(f".{output.name}.tiles")
-        sources, outputs = zip(*(members or [(source, output)]), strict=True)
         return _by_class(streaming.run(sources, outputs, work), model.classes)
     check_memory(size * WORKING_BYTES, f"{settings.input}: working on its {size:,} points at once", STREAMED)
     with using_threads(settings.threads), using_device(settings.device):
         prediction = model.predict(scene := source.scene(model.method.needs()), str(settings.input))
         if builder.writes(output):
-            return builder.write(output, scene, prediction, model.classes, settings.input)
+            with outputs[0].draft() as draft:
+                return builder.write(draft / output.name, scene, prediction, model.classes, settings.input)
     labels = Labels.of(prediction)
-    source.write_labelled(output, lambda: [labels], model.classes)
+    with outputs[0].draft() as draft:
+        source.write_labelled(draft / output.name, lambda: [labels], model.classes)
     return _by_class(np.bincount(labels.labels + 1, minlength=len(model.classes) + 1), model.classes)
+
+
+def _output(source: Any, path: Path, settings: Predicting) -> Output:
+    inputs = source.named_paths()
+    if isinstance(settings.model, str | Path):
+        inputs.append(model_file(settings.model))
+    return Output.file(path, source.content_hash, settings.overwrite, inputs)
 
 
 def _model(config: dict[str, Any], settings: Predicting) -> Model:
@@ -101,13 +119,21 @@ def _model(config: dict[str, Any], settings: Predicting) -> Model:
     return Model.load(model_file(settings.model), settings.trust)
 
 
-def _note_units(model: Model, source: Any) -> None:
-    up, metres_per_unit = tuple(model.about["up"]), model.about["metres_per_unit"]
-    if (up, metres_per_unit) != ((0, 0, 1), 1) and source.units_are_assumed():
-        note(
-            f"note: {source.path} is read as metres with z up. If it is like the training data, "
-            f"add up=[{','.join(f'{value:g}' for value in up)}] metres_per_unit={metres_per_unit:g}"
-        )
+def _check_units(model: Model, sources: Sequence[Any], config: dict[str, Any]) -> None:
+    """If the training data was not in metres with z up, a file that says nothing may be like either."""
+    as_trained, as_usual = [], []
+    if (up := tuple(model.about.get("up", Z_UP))) != Z_UP and config["up"] is None:
+        as_trained.append(f"'up=[{','.join(f'{value + 0:g}' for value in up)}]'")
+        as_usual.append("up=z")
+    if (unit := model.about.get("metres_per_unit", 1)) != 1 and config["metres_per_unit"] is None:
+        as_trained.append(f"metres_per_unit={unit:.10g}")
+        as_usual.append("metres_per_unit=1")
+    for source in sources:
+        if as_trained and source.units_are_assumed():
+            raise UserError(
+                f"{source.path}: it names no CRS, and the model's training data was not in metres with z up. "
+                f"If it is like that data, add {' '.join(as_trained)}; if not, its own, as in {' '.join(as_usual)}"
+            )
 
 
 def _by_class(counts: np.ndarray, classes: Classes) -> dict[str, int]:
@@ -126,7 +152,11 @@ def _surface(method: Method, source: Any, output: Path, settings: Predicting) ->
     if output.suffix.lower() not in (".glb", ".ply"):
         raise UserError(f"{output}: a surface is written as a .glb or a .ply file")
     beside = output.with_suffix(".clusters.ply") if output.suffix.lower() == ".glb" else None
-    source.check_output(beside or output, settings.overwrite, ())
+    source.check_output(beside or output, ())
+    owned = _output(source, output, settings)
+    if beside:
+        owned = replace(owned, expected=[beside.name, output.name])
+    check_outputs(owned)
     with using_threads(settings.threads):
         check_needs(method, scene := source.scene(()), str(settings.input))
         try:
@@ -135,9 +165,10 @@ def _surface(method: Method, source: Any, output: Path, settings: Predicting) ->
                 raise UserError("it has no points with finite coordinates")
         except UserError as error:
             raise UserError(f"{settings.input}: {error}") from None
-    if beside:
-        write_glb(output, mesh, scene)
-    if not beside or mesh.labels is not None:
-        write_ply(beside or output, mesh)
+    with owned.draft() as draft:
+        if beside:
+            write_glb(draft / output.name, mesh, scene)
+        if not beside or mesh.labels is not None:
+            write_ply(draft / (beside or output).name, mesh)
     clusters = {} if mesh.labels is None else {f"clusters, in {(beside or output).name}": len(np.unique(mesh.labels))}
     return {"vertices": len(mesh.vertices), "triangles": len(mesh.faces)} | clusters

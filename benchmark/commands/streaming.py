@@ -5,18 +5,20 @@ own order. All that passes through a work folder, from which an interrupted run 
 """
 
 import gc
+import io
 import json
 import pickle
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from urbanbench.benchmark.errors import UserError, note, one_line
 from urbanbench.benchmark.method import check_needs
@@ -24,7 +26,8 @@ from urbanbench.benchmark.models import Model
 from urbanbench.benchmark.sharing import sharing
 from urbanbench.benchmark.space import tiling
 from urbanbench.benchmark.storage.digests import digest, method_digest
-from urbanbench.benchmark.storage.files import atomically, locked, stage_folder, write_text
+from urbanbench.benchmark.storage.files import atomically, locked, stage_folder, write_text, writing
+from urbanbench.benchmark.storage.ownership import Output, content_hash
 from urbanbench.benchmark.system.devices import DeviceName, using_device
 from urbanbench.benchmark.system.machine import WORKING_BYTES
 from urbanbench.benchmark.system.progress import counting, tally
@@ -46,25 +49,28 @@ class Streaming:
     device: DeviceName
     ray: str | None
 
-    def run(self, sources: Sequence[Any], outputs: Sequence[Path], work: Path) -> np.ndarray:
+    def run(self, sources: Sequence[Any], outputs: Sequence[Output], work: Path) -> np.ndarray:
         """The number of points with no class, and then in each class."""
         key = digest(
             [source.identity() for source in sources],
             method_digest(self.model.method),
+            self.model.classes,
             self.tile_points,
             self.margin_points,
         )
-        with locked(work / "lock"):
+        busy = f"{work}: another predict is at work there. Wait for it to end, or choose another output."
+        with locked(work / "lock", if_busy=busy), writing(work):
+            folder = stage_folder(work, "tiles", key)
             try:
-                counts = self._run(sources, outputs, stage_folder(work, "tiles", key))
-            except UserError:
-                if not any(work.glob("*/*.labels")):  # there is nothing to resume
-                    shutil.rmtree(work)
+                counts = self._run(sources, outputs, folder)
+            except (UserError, OSError):
+                if not any(folder.glob("*.labels")):  # there is nothing to resume
+                    _remove(work, folder)
                 raise
-            shutil.rmtree(work)
+            _remove(work, folder)
         return counts
 
-    def _run(self, sources: Sequence[Any], outputs: Sequence[Path], folder: Path) -> np.ndarray:
+    def _run(self, sources: Sequence[Any], outputs: Sequence[Output], folder: Path) -> np.ndarray:
         if not (manifest := folder / "dealt.json").exists():
             write_text(manifest, json.dumps(self._deal(sources, folder)))
         first_sources, pieces = json.loads(manifest.read_bytes())
@@ -78,11 +84,19 @@ class Streaming:
         counts = np.zeros(len(self.model.classes) + 1, int)
         for index in counting([index for index, own in enumerate(pieces) if own], "writing", "file"):
             labels = partial(_collected, folder, pieces[index])
-            if not ((written := folder / f"{index}.written").exists() and outputs[index].exists()):
-                sources[index].write_labelled(outputs[index], labels, self.model.classes)
-                written.touch()
+            self._write(sources[index], outputs[index], labels, folder / f"{index}.written")
             counts += sum(np.bincount(piece.labels + 1, minlength=len(counts)) for piece in labels())
         return counts
+
+    def _write(self, source: Any, output: Output, labels: Callable[[], Iterator[Labels]], marker: Path) -> None:
+        """Unless an interrupted run has written it. `marker` holds the hash of what that wrote."""
+        path = output.folder / output.name
+        if marker.exists() and path.exists() and marker.read_text() == content_hash(path):
+            return
+        with output.draft() as draft:
+            source.write_labelled(draft / output.name, labels, self.model.classes)
+            written = content_hash(draft / output.name)
+        marker.write_text(written)
 
     def _surveyed(self, sources: Sequence[Any], folder: Path) -> list[Any]:
         """What cannot be labelled is refused here, before any tile is written."""
@@ -128,7 +142,7 @@ class Streaming:
                 labels, confidence = Labels.of(self.model.method.predict_within(scene, owned))
             result["row"], result["label"], result["confidence"] = rows[owned], labels[owned], confidence[owned]
         with atomically(path.with_suffix(".labels")) as partial_file:
-            result.tofile(partial_file)
+            partial_file.write_bytes(result.tobytes())
         path.unlink()
         gc.collect()  # or a cycle might keep this tile in memory beside the next
 
@@ -160,13 +174,19 @@ def _label_apart(streaming: bytes, job: tuple[Path, Scene], folders: list[str]) 
     pickle.loads(streaming).label(job)
 
 
+def _remove(work: Path, stage: Path) -> None:
+    """The lock goes last, since another run may start as soon as it has."""
+    shutil.rmtree(stage)
+    shutil.rmtree(work, ignore_errors=True)
+
+
 def _check_room(points: int, folder: Path) -> None:
     if points > MOST_POINTS:
         raise UserError(f"the input has {points:,} points; the limit is {MOST_POINTS:,} at a time")
     if (needed := points * DISK_BYTES) > (free := shutil.disk_usage(folder).free):
         raise UserError(
-            f"{folder.parents[1]}: {points:,} points need {needed / 1e9:.1f} GB there for their tiles, "
-            f"and {free / 1e9:.1f} GB are free"
+            f"{folder.parents[1]}: {points:,} points need {tqdm.format_sizeof(needed, 'B')} of disk there "
+            f"for their tiles, and {tqdm.format_sizeof(free, 'B')} are free"
         )
 
 
@@ -187,9 +207,11 @@ def _append(path: Path, scene: Scene, rows: np.ndarray) -> None:
     arrays = {"rows": rows.astype(np.int32), "points": scene.points, "colours": scene.colours, "normals": scene.normals}
     arrays |= {FIELD + name: values for name, values in scene.fields.items()}
     present = {name: array for name, array in arrays.items() if array is not None}
+    buffer = io.BytesIO()  # straight to a file, numpy loses the end of an array unnoticed if the disk is full
+    for array in (np.array(list(present)), *present.values()):
+        np.save(buffer, array, allow_pickle=False)
     with path.open("ab") as file:
-        for array in (np.array(list(present)), *present.values()):
-            np.save(file, array, allow_pickle=False)
+        file.write(buffer.getbuffer())
 
 
 def _read(path: Path, blank: Scene) -> tuple[Scene, np.ndarray]:

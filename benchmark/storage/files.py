@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from urbanbench.benchmark.errors import UserError
+
 PARTIAL = ".partial-"
 PARTIAL_NAME = re.compile(r"\.partial-[0-9a-f]{32}(\.[^.]+)?")
 IN_USE = ".in-use"  # the lock in a partial folder, held by its writer
@@ -20,17 +22,20 @@ def is_marked(path: Path) -> bool:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Against other processes. The system frees the lock of one that dies.
+def locked(path: Path, if_busy: str | None = None) -> Iterator[None]:
+    """Against other processes. It waits for them, or else raises the error `if_busy`. One that dies frees its lock.
 
     Where no lock can be made, as on a full disk, the block runs without: locks only spare work, and writes are atomic.
     """
-    from filelock import FileLock
+    from filelock import FileLock, Timeout
 
     with ExitStack() as held:
         with suppress(OSError, NotImplementedError):
             path.parent.mkdir(parents=True, exist_ok=True)
-            held.enter_context(FileLock(path))
+            try:
+                held.enter_context(FileLock(path, timeout=0 if if_busy else -1))
+            except Timeout:
+                raise UserError(if_busy) from None
         yield
 
 

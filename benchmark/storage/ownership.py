@@ -18,7 +18,7 @@ import json
 import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,6 +68,9 @@ class Output:
         """One file, with any side files that its writer puts beside it."""
         return cls(path.parent, path.name, [path.name], source, overwrite, inputs)
 
+    def has_receipt(self) -> bool:
+        return self._receipt_path.exists()
+
     @contextmanager
     def draft(self) -> Iterator[Path]:
         """An empty folder to write into, in place of `folder`."""
@@ -88,6 +91,8 @@ class Output:
         stale = [] if self.keeps_stale else sorted({*before, *self.adopted} - hashes.keys())
         self._check([*hashes, *stale], before, hashes)
         after = {name: {content: self.source} for name, content in hashes.items()}
+        if self.keeps_stale:
+            after |= {name: before[name] for name in before.keys() - after.keys() if self._is_intact(name, before)}
         self._store({name: before.get(name, {}) | after.get(name, {}) for name in before | after})
         last = [name for name in self.expected if name in hashes]
         for name in [*sorted(hashes.keys() - set(last)), *last]:
@@ -101,9 +106,14 @@ class Output:
         self._store(after)
 
     def _check_before_work(self) -> None:
-        receipt = self._receipt()
-        at_risk = [name for name in receipt if not self.keeps_stale or self.source in receipt[name].values()]
-        self._check(dict.fromkeys([*self.expected, *at_risk]), receipt, {})
+        # Under the lock, or a file that another run is just replacing would look changed.
+        with folder_lock(self.folder, "receipts") if self.has_receipt() else nullcontext():
+            receipt = self._receipt()
+            at_risk = [name for name in receipt if not self.keeps_stale or self.source in receipt[name].values()]
+            self._check(dict.fromkeys([*self.expected, *at_risk]), receipt, {})
+
+    def _is_intact(self, name: str, receipt: Receipt) -> bool:
+        return (self.folder / name).is_file() and content_hash(self.folder / name) in receipt[name]
 
     def _check(self, names: Iterable[str], receipt: Receipt, new_hashes: dict[str, str]) -> None:
         for name in names:
@@ -129,7 +139,7 @@ class Output:
         if present not in written:
             return "it has been changed since urbanbench wrote it"
         if self.source and written[present] != self.source:
-            return "it was made from another input"
+            return "it was made from another input, or from one that has changed since"
         return None
 
     @property
@@ -153,7 +163,7 @@ def check_outputs(*outputs: Output) -> None:
     """Refuses what could not be written or replaced, and clears away what killed runs left in those folders."""
     for folder in dict.fromkeys(output.folder for output in outputs):
         if not os.access(_check_parent_is_folder(folder / RECEIPTS), os.W_OK):
-            raise UserError(f"{folder}: no permission to write there")
+            raise UserError(f"{folder.absolute()}: no permission to write there")
         remove_partials(folder)
         remove_partials(folder / RECEIPTS)
     for output in outputs:

@@ -81,7 +81,7 @@ def test_tiles_give_the_labels_of_the_whole_in_the_files_own_order(model, whole,
     assert np.mean(labels == whole[order]) > 0.995 > np.mean(whole == CODES) and sum(counts.values()) == len(POINTS)
     assert (out.named["gps_time"] == order + 0.5).all() and np.abs(out.points() - POINTS[order]).max() < 1e-6
     assert source != "laz" or (out.named["original_classification"][20_001:] == CODES[order][20_001:]).all()
-    assert {path.name for path in tmp_path.iterdir()} == {f"in.{source}", f"out.{target}"}
+    assert {path.name for path in tmp_path.iterdir()} == {f"in.{source}", f"out.{target}", ".urbanbench"}
 
 
 def test_a_street_is_labelled_alike_in_tiles(tmp_path):
@@ -111,9 +111,9 @@ def test_a_folder_has_no_seams_at_the_borders_of_its_files(cli, model, whole, tm
     (tmp_path / "in/README.txt").write_text("Flown in 2020")
     result = cli("predict", f"model={model}", "input=in", "output=out", "tile_points=9000")
     assert result.code == 0 and "empty.las: it holds no points" in result.err and "separate" not in result.err
-    assert agreement(tmp_path / "out", part, whole) > 0.995 and len(list((tmp_path / "out").iterdir())) == 5
+    assert agreement(tmp_path / "out", part, whole) > 0.995 and len(list(tmp_path.glob("out/[!.]*"))) == 5
     assert cli("predict", f"model={model}", "input=in/[01].laz", "output=some").code == 0
-    assert sorted(path.name for path in (tmp_path / "some").iterdir()) == ["0.laz", "1.laz"]
+    assert sorted(path.name for path in (tmp_path / "some").iterdir()) == [".urbanbench", "0.laz", "1.laz"]
     for output, cause in [("in", "never overwritten"), ("all.laz", "must be a folder"), ("a.glb", "must be a folder")]:
         assert cause in cli("predict", f"model={model}", "input=in", f"output={output}", "overwrite=true").err
 
@@ -148,7 +148,7 @@ def test_an_interrupted_run_resumes_unless_its_input_has_changed(cli, model, who
     save_tiles(tmp_path / "in")
     assert cli(*command).code == 130 and calls[3] == calls[0]
     assert "3 of" in cli(*command).err and calls[7] == calls[6] and len(set(calls[7:])) == len(calls[7:])
-    assert agreement(tmp_path / "out", part, whole) > 0.995 and not list(tmp_path.glob("out/.*"))
+    assert agreement(tmp_path / "out", part, whole) > 0.995 and not (tmp_path / "out/.tiles").exists()
 
 
 def test_ray_gives_the_same_labels(model, whole, tmp_path):
@@ -218,7 +218,7 @@ def test_what_memory_cannot_hold_is_refused_before_it_is_read(model, tmp_path, m
         with pytest.raises(UserError, match=r"huge\.ply.*50,000,000 points.*GB of memory, and there are 4\.0"):
             attempt()
     monkeypatch.setattr(streaming, "DISK_BYTES", 10**9)
-    with pytest.raises(UserError, match="GB are free"):
+    with pytest.raises(UserError, match=r"need 50\.0PB of disk there for their tiles, and [\d.]+[kMGT]B are free"):
         api.predict(model, path, tmp_path / "out.ply")
     assert [path.name for path in tmp_path.iterdir()] == ["huge.ply"]
 
