@@ -2,14 +2,13 @@
 
 import colorsys
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
-from urbanbench.benchmark.errors import UserError, reading, unknown
+from urbanbench.benchmark.errors import UserError, note, reading, unknown
 from urbanbench.benchmark.types import VOID, Classes
+from urbanbench.datasets.class_tables import EXAMPLE, Code, as_code, codes_in, read_table
 from urbanbench.datasets.common import FACADE_CLASSES
 from urbanbench.datasets.formats.columns import PointFile, plain_name
 
@@ -27,6 +26,7 @@ LABEL_FIELDS = (
     "gt",
 )
 MOST_CLASSES = 255
+OFTEN_UNLABELLED = (0, -1, 255, "unlabelled", "unlabeled", "unknown", "void", "none")
 ASPRS = {
     1: "unclassified",
     2: "ground",
@@ -53,8 +53,6 @@ _COLOURS = dict(zip(FACADE_CLASSES.names, FACADE_CLASSES.colours, strict=True)) 
     "other": (150, 150, 170),
     "unclassified": (150, 150, 170),
 }
-
-Code = int | str
 
 
 def label_fields(cloud: PointFile) -> list[str]:
@@ -84,34 +82,28 @@ def distinct_codes(values: Any, field: str) -> tuple[list[Code | None], np.ndarr
         return [int(code) for code in np.flatnonzero(present)], (np.cumsum(present) - 1).astype(np.uint8)[values]
     distinct, place = np.unique(values, return_inverse=True)
     if values.dtype.kind == "U":
-        return [_code(text) if text else None for text in distinct.tolist()], place
+        return [as_code(text) if text else None for text in distinct.tolist()], place
     if (stray := distinct[(distinct != np.round(distinct)) & ~np.isnan(distinct) | (np.abs(distinct) >= 2**31)]).size:
         raise ValueError(f"{field} holds {stray[0]:g}, which is not a class code")
     return [None if np.isnan(code) else int(code) for code in distinct], place
 
 
-def _code(code: Code) -> Code:
-    text = str(code).strip().lower()
-    return int(text) if text.removeprefix("-").isdecimal() else text
-
-
 class ClassTable:
     """Each class has one or more codes, and is written back as its first."""
 
-    def __init__(self, table: Mapping[Any, Any], ignore: Sequence[Code]) -> None:
-        listed = {str(name): codes if isinstance(codes, list) else [codes] for name, codes in table.items()}
-        self.label_of: dict[Code | None, int] = dict.fromkeys([None, *map(_code, ignore)], VOID)
+    def __init__(self, listed: Mapping[str, Sequence[Code]], ignore: Sequence[Code]) -> None:
+        self.label_of: dict[Code | None, int] = dict.fromkeys([None, *ignore], VOID)
         for label, (name, codes) in enumerate(listed.items()):
-            if not codes or not all(isinstance(code, int | str) for code in codes):
-                raise UserError(f"class '{name}' needs a code or a list of codes, not {codes}")
-            for code in map(_code, codes):
+            if not codes:
+                raise UserError(f"class '{name}' needs a code or a list of codes, as in '{EXAMPLE}'")
+            for code in codes:
                 if self.label_of.setdefault(code, label) != label:
                     raise UserError(f"code {code} is listed twice in the classes and ignore")
         if not 0 < len(listed) <= MOST_CLASSES:
             raise UserError(
                 f"there must be 1 to {MOST_CLASSES} classes, not {len(listed):,}: is this the right label field?"
             )
-        firsts: list[Any] = [_code(codes[0]) for codes in listed.values()]
+        firsts: list[Any] = [codes[0] for codes in listed.values()]
         if not all(isinstance(code, int) for code in firsts):
             if all(isinstance(code, str) for code in firsts) or all(
                 not name.lstrip("-").isdecimal() for name in listed
@@ -126,30 +118,29 @@ class ClassTable:
         )
 
     @classmethod
-    def stated(cls, table: Mapping[Any, Any] | str, ignore: Sequence[Code]) -> "ClassTable":
-        """From a mapping, or the path of a YAML file with one. Its entry `ignore` adds to the codes ignored."""
-        if isinstance(table, str):
-            with reading(table):
-                table = yaml.safe_load(Path(table).expanduser().read_bytes())
-                if not isinstance(table, dict):
-                    raise ValueError("expected lines such as 'vegetation: [3, 4, 5]'")
-        entries = dict(table)
-        ignored = entries.pop("ignore", None)
-        entries = entries["classes"] if isinstance(entries.get("classes"), dict) else entries
-        return cls(
-            entries, [*ignore, *([] if ignored is None else ignored if isinstance(ignored, list) else [ignored])]
-        )
+    def stated(cls, table: Mapping[Any, Any] | str, codes: set[Code | None], ignore: Any) -> "ClassTable":
+        """From what the user wrote, for data with these codes. Its entry `ignore` adds to the codes ignored."""
+        listed, ignored = read_table(table, codes)
+        return cls(listed, [*_ignored(ignore, codes), *ignored])
 
     @classmethod
-    def found(cls, codes: set[Code | None], field: str, ignore: Sequence[Code] | None) -> "ClassTable":
+    def found(cls, codes: set[Code | None], field: str, ignore: Any) -> "ClassTable":
         """A class for each code. By default negative codes mean unlabelled, as does LAS's 0, "never classified"."""
         is_las = field == "classification"
         if ignore is None:
-            ignore = [code for code in codes if isinstance(code, int) and code < is_las]
-        kept: list[Any] = sorted(codes - {None, *map(_code, ignore)}, key=lambda code: (isinstance(code, str), code))
+            ignored: list[Code] = [code for code in codes if isinstance(code, int) and code < is_las]
+        else:
+            ignored = _ignored(ignore, codes)
+        kept: list[Any] = sorted(codes - {None, *ignored}, key=lambda code: (isinstance(code, str), code))
         if not kept:
             raise UserError(f"no point has a label: {field} holds only ignored codes")
-        return cls({f"{code} {ASPRS[code]}" if is_las and code in ASPRS else code: code for code in kept}, ignore)
+        if ignore != [] and (doubtful := [code for code in kept if code in OFTEN_UNLABELLED]):
+            note(
+                f"note: {' and '.join(map(str, doubtful))} in '{field}' is trained on and scored as a class. "
+                f"If it means unlabelled, set 'dataset.ignore=[{','.join(map(str, [*ignored, *doubtful]))}]'"
+            )
+        names = [f"{code} {ASPRS[code]}" if is_las and code in ASPRS else str(code) for code in kept]
+        return cls({name: [code] for name, code in zip(names, kept, strict=True)}, ignored)
 
     def labels(self, codes: Sequence[Code | None], place: np.ndarray) -> np.ndarray:
         if strays := [str(code) for code in codes if code not in self.label_of]:
@@ -157,6 +148,11 @@ class ClassTable:
                 f"code {', '.join(strays[:10])} is in no class: add it to dataset.classes or dataset.ignore"
             )
         return np.array([self.label_of[code] for code in codes], np.int16)[place]
+
+
+def _ignored(ignore: Any, codes: set[Code | None]) -> list[Code]:
+    with reading("dataset.ignore"):
+        return codes_in(ignore, codes, "it")
 
 
 def _colour(name: str, label: int) -> tuple[int, int, int]:

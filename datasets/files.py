@@ -13,9 +13,10 @@ from urbanbench.benchmark.errors import UserError, note, reading
 from urbanbench.benchmark.storage.digests import digest
 from urbanbench.benchmark.system.machine import STREAMED, WORKING_BYTES, check_memory, usable_memory
 from urbanbench.benchmark.system.progress import counting
-from urbanbench.benchmark.tasks.splits import spatial_fold
+from urbanbench.benchmark.tasks.splits import apart_from_test, spatial_fold
 from urbanbench.benchmark.types import VOID, Example, Origin, Split, Truth
-from urbanbench.datasets.classes import LABEL_FIELDS, ClassTable, Code, distinct_codes, find_label_field, label_fields
+from urbanbench.datasets.class_tables import Code
+from urbanbench.datasets.classes import LABEL_FIELDS, ClassTable, distinct_codes, find_label_field, label_fields
 from urbanbench.datasets.common import data_folder, matching
 from urbanbench.datasets.formats.clouds import estimated_points
 from urbanbench.datasets.formats.columns import COLOURS, COORDINATES, NORMALS, PointFile, standard_names
@@ -28,13 +29,22 @@ SENSOR_FIELDS = ("intensity", "return_number", "number_of_returns")
 HELD_BYTES = 100  # of memory, for each point of a dataset
 
 
+@dataclass
+class LabelsMet:
+    """What reading the files' labels has come across."""
+
+    fields: set[str] = field(default_factory=set)  # that held labels
+    blank_fields: set[str] = field(default_factory=set)  # that stood in for those, and were all zero
+    withheld_codes: set[Code | None] = field(default_factory=set)
+
+
 @dataclass(kw_only=True)
 class Labelled(Reading):
     """How to find and understand a file's labels."""
 
     label: str | None = None
     classes: dict[Any, Any] | str | None = None
-    ignore: list[Code] | None = None
+    ignore: list[Code] | Code | None = None
     fields: list[str] = field(default_factory=lambda: list(SENSOR_FIELDS))
     fold: int = 0  # the part held out where there are no test files
     folds: int = 4
@@ -44,7 +54,8 @@ class Labelled(Reading):
         sizes, others = list(map(estimated_points, paths)), " and the others" * (len(paths) > 1)
         needed = sum(sizes) * HELD_BYTES + max(sizes) * WORKING_BYTES
         check_memory(needed, f"{paths[0]}{others}: holding {sum(sizes):,} points", f"Name fewer files. {STREAMED}")
-        fields, label_names = standard_names(self.fields), set[str]()
+        fields = standard_names(self.fields)
+        met = LabelsMet()
         loaded: list[Any] = []
         for path in counting(paths, "reading", "file"):
             model = read_any(path, columns=self.columns)
@@ -54,32 +65,61 @@ class Labelled(Reading):
                 continue
             scene = self.scene_of(path, model, fields)
             with reading(path):
-                loaded.append((scene, *self._codes(model.cloud, label_names)))
-        table = self._table({code for entry in loaded if entry for code in entry[1]}, label_names)
+                loaded.append((scene, *self._codes(model.cloud, met)))
+        table = self._table({code for entry in loaded if entry for code in entry[1]}, met, paths)
+        # Withheld points keep their codes in the files that `score` reads.
+        label_of = dict.fromkeys(met.withheld_codes, VOID) | table.label_of
         examples = []
         for path, entry in zip(paths, loaded, strict=True):
             with reading(path):
-                origin = entry and Origin(path.name, len(entry[0]), label_of=table.label_of)
+                origin = entry and Origin(path.name, len(entry[0]), label_of=label_of)
                 examples.append(
                     entry and Example(entry[0], Truth(table.classes, table.labels(*entry[1:]), origin=origin))
                 )
         return examples
 
-    def _codes(self, cloud: PointFile, names: set[str], is_piece: bool = False) -> tuple[list[Code | None], np.ndarray]:
-        """As `distinct_codes`. The label field's name is added to `names`."""
-        # A stretch of a large file may well have no labels.
-        blank = [name for name in (*names, *LABEL_FIELDS) if name in cloud.named]
-        if is_piece and blank and self.label is None and not label_fields(cloud):
-            return distinct_codes(cloud.named[blank[0]], blank[0])
-        names.add(name := find_label_field(cloud, self.label))
+    def _codes(self, cloud: PointFile, met: LabelsMet) -> tuple[list[Code | None], np.ndarray]:
+        """As `distinct_codes`, with None for withheld points."""
+        name = self._label_field(cloud, met)
+        values = np.asarray(cloud.named[name])
+        if (withheld := cloud.withheld()) is None:
+            return distinct_codes(values, name)
+        met.withheld_codes.update(distinct_codes(values[withheld], name)[0])
+        codes, kept_place = distinct_codes(values[~withheld], name)
+        place = np.full(len(values), len(codes), np.int32)
+        place[~withheld] = kept_place
+        return [*codes, None], place
+
+    def _label_field(self, cloud: PointFile, met: LabelsMet) -> str:
+        # One tile among many, or a stretch of a large file, may well have no labels.
+        blank = [name for name in (*met.fields, *LABEL_FIELDS) if name in cloud.named]
+        if blank and self.label is None and not label_fields(cloud):
+            met.blank_fields.add(blank[0])
+            return blank[0]
+        name = find_label_field(cloud, self.label)
         if name in (*standard_names(self.fields), *COORDINATES, *COLOURS, *NORMALS):
             raise ValueError(f"{name} cannot be both the label and an input")
-        return distinct_codes(cloud.named[name], name)
+        met.fields.add(name)
+        return name
 
-    def _table(self, codes: set[Code | None], names: set[str]) -> ClassTable:
+    def _table(self, codes: set[Code | None], met: LabelsMet, paths: Sequence[Path]) -> ClassTable:
+        name = min(met.fields or met.blank_fields, default="classification")
+        files = f"{paths[0]} and the others" if len(paths) > 1 else paths[0]
+        if codes <= {None, 0}:
+            raise UserError(
+                f"{files}: no point has been classified: {name} is {0 if 0 in codes else 'empty or withheld'} "
+                "everywhere. Use labelled files, or name the field with the labels by dataset.label=NAME"
+            )
+        if codes <= {None, 0, 1} and name == "classification" and self.classes is None and self.ignore is None:
+            raise UserError(
+                f"{files}: no point has been classified: in classification, 0 and 1 mean unclassified. "
+                "If they are your classes, set 'dataset.ignore=[]'"
+            )
+        if strangers := met.blank_fields - met.fields if met.fields else set():
+            raise UserError(f"{files}: some have labels in {name}, and others only a {min(strangers)} that is all 0")
         if self.classes is None:
-            return ClassTable.found(codes, min(names, default="classification"), self.ignore)
-        return ClassTable.stated(self.classes, self.ignore or ())
+            return ClassTable.found(codes, name, self.ignore)
+        return ClassTable.stated(self.classes, codes, self.ignore)
 
 
 @dataclass
@@ -106,17 +146,20 @@ class Files(Labelled):
         for path, example in zip(test, examples[len(train) :], strict=True):
             if example and (twin := trained_on.get(digest(example.scene.points))):
                 raise UserError(f"{path}: this test file has the same points as the training file {twin}")
-        return Split(name, self._labelled(examples[: len(train)]), tuple(filter(None, examples[len(train) :])))
+        tested = tuple(filter(None, examples[len(train) :]))
+        return Split(name, apart_from_test(self._labelled(examples[: len(train)]), tested), tested)
 
     def training(self) -> tuple[Example, ...]:
         """All the training files, with no part held back; or windows of them, if they are too large."""
-        paths, names = self._paths()[0], set[str]()
+        paths = self._paths()[0]
         sizes, most = list(map(estimated_points, paths)), min(self.most_points, usable_memory() // (3 * HELD_BYTES))
         if sum(sizes) <= most and max(sizes) <= most // 3:  # a file's features take far more than the file
             return self._labelled(self.examples(paths))
         settings = {name: getattr(self, name) for name in Reading.__dataclass_fields__}
         streams, fields = [Stream(path, **settings) for path in paths], standard_names(self.fields)
-        codes_of, table_for = partial(self._codes, names=names, is_piece=True), partial(self._table, names=names)
+        met = LabelsMet()
+        codes_of = partial(self._codes, met=met)
+        table_for = partial(self._table, met=met, paths=paths)
         return self._labelled(sampled(streams, fields, codes_of, table_for, most))
 
     def _labelled(self, examples: Sequence[Example | None]) -> tuple[Example, ...]:

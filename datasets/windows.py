@@ -11,7 +11,8 @@ from urbanbench.benchmark.method import REACH_M
 from urbanbench.benchmark.space import tiling
 from urbanbench.benchmark.system.progress import counting, tally
 from urbanbench.benchmark.types import VOID, Example, Scene, Truth
-from urbanbench.datasets.classes import ClassTable, Code
+from urbanbench.datasets.class_tables import Code
+from urbanbench.datasets.classes import ClassTable
 from urbanbench.datasets.formats.columns import PointFile
 from urbanbench.datasets.streams import Stream, Survey
 from urbanbench.datasets.workspaces.model import Reconstruction

@@ -94,7 +94,9 @@ def choices(override: str, multirun: bool) -> list[str]:
     if not parsed.is_sweep_override():
         return [override]
     if not multirun:
-        raise UserError(f"{override} lists several values: add -m to run them all")
+        raise UserError(
+            f"{override} lists several values: add -m to run them all, or write '{key}=[{value}]' for a list"
+        )
     if not parsed.is_discrete_sweep() or parsed.value_type == ValueType.GLOB_CHOICE_SWEEP:
         raise UserError(f"{override}: a sweep is a list such as a,b,c or a range(...)")
     return [f"{key}={item}" for item in itertools.islice(parsed.sweep_string_iterator(), MOST_JOBS + 1)]

@@ -63,8 +63,16 @@ def usable_memory() -> int:
 def check_memory(needed: int, doing: str, advice: str) -> None:
     if needed > SMALL_BYTES and needed > (usable := usable_memory()):
         raise UserError(
-            f"{doing} needs about {needed / 1e9:.1f} GB of memory, and there are {usable / 1e9:.1f}. {advice}"
+            f"{doing} needs about {size_text(needed)} of memory, and there are {size_text(usable)}. {advice}"
         )
+
+
+def size_text(size: float) -> str:
+    """Bytes, in a unit in which they do not round to nothing."""
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:,.1f} {unit}"
+    return f"{size:.0f} bytes"
 
 
 def reset_peak_memory() -> None:

@@ -1,13 +1,15 @@
 """Divides scenes by space: points split at random would have their neighbours on the other side."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from urbanbench.benchmark.errors import UserError
+from urbanbench.benchmark.errors import UserError, note
 from urbanbench.benchmark.method import finite_rows
 from urbanbench.benchmark.space.neighbours import nearest
 from urbanbench.benchmark.space.upright import Upright
+from urbanbench.benchmark.tasks.overlaps import Layout
 from urbanbench.benchmark.types import VOID, Example, Split
 
 
@@ -47,28 +49,79 @@ def spatial_fold(name: str, examples: Sequence[Example], fold: int, folds: int) 
     """Hold out one of `folds` parts with equal numbers of labelled points.
 
     The scenes are laid end to end, each along its longest horizontal direction, and that line is cut.
+    Scenes that overlap count as one, and so are cut at one place.
     """
     if not (folds >= 2 and 0 <= fold < folds):
         raise UserError(f"fold must be from 0 to folds - 1, with at least 2 folds; got fold={fold}, folds={folds}")
     if not any(len(example.scene) for example in examples):
         return _fold_of_photos(name, examples, fold, folds)
     examples = [located(example) for example in examples]
-    counts = [int(np.sum(example.truth.labels != VOID)) for example in examples]
-    first, last = sum(counts) * fold // folds, sum(counts) * (fold + 1) // folds
+    labelled = [np.flatnonzero(example.truth.labels != VOID) for example in examples]
+    total = sum(map(len, labelled))
+    first = total * fold // folds
+    last = total * (fold + 1) // folds
     parts = []
-    for example, before in zip(examples, np.cumsum([0, *counts]), strict=False):
-        rows = np.flatnonzero(example.truth.labels != VOID)
+    for example, rows, ranks in zip(examples, labelled, _ranks_along_line(examples, labelled), strict=True):
         if len(rows):
-            plan = Upright.of(example.scene).points(example.scene.points[rows])[:, :2]
-            longest = np.linalg.eigh(plan.T @ plan - len(plan) * np.outer(plan.mean(axis=0), plan.mean(axis=0)))[1][
-                :, 1
-            ]
-            along = plan @ (longest * np.sign(longest[np.abs(longest).argmax()]))
             is_test = np.zeros(len(example.scene), bool)
-            is_test[rows[np.argsort(along, kind="stable")[max(first - before, 0) : max(last - before, 0)]]] = True
+            is_test[rows] = (first <= ranks) & (ranks < last)
             parts.append(divide(example, is_test))
     train, test = (tuple(pair[side] for pair in parts if len(pair[side].scene)) for side in (0, 1))
     return Split(name, train, test)
+
+
+def apart_from_test(train: Sequence[Example], test: Sequence[Example]) -> tuple[Example, ...]:
+    """The training scenes without their labels inside the test area. The points stay, as surroundings."""
+    kept = list(train)
+    withheld: dict[int, int] = {}
+    for index, rows in Layout([*train, *test]).rows_in_test_area(len(train)):
+        scene, truth = train[index]
+        labels = truth.labels.copy()
+        labels[rows] = VOID
+        kept[index] = Example(scene, replace(truth, labels=labels))
+        withheld[index] = len(rows)
+    if not withheld:
+        return tuple(kept)
+    origin = train[min(withheld)].truth.origin
+    names = (origin.name if origin else "the training side") + (
+        f" and {len(withheld) - 1} more" if len(withheld) > 1 else ""
+    )
+    if not any((truth.labels != VOID).any() for _, truth in kept):
+        raise UserError(
+            f"{names}: every training label lies inside the test area. "
+            "Test on another place, or leave out dataset.test to split the files by space."
+        )
+    note(f"note: {names}: {sum(withheld.values()):,} training labels lie inside the test area, and are withheld")
+    return tuple(kept)
+
+
+def _ranks_along_line(examples: Sequence[Example], labelled: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """For each example, the places of its labelled rows among all those of the line."""
+    layout = Layout(examples) if len(examples) > 1 else None
+    ranks = [np.empty(0, int) for _ in examples]
+    start = 0
+    for cloud in layout.clouds() if layout else [[0]]:
+        sizes = [len(labelled[index]) for index in cloud]
+        if not sum(sizes):
+            continue
+        if layout and len(cloud) > 1:
+            plan = np.concatenate([layout.footprints[index].points[:, :2] for index in cloud])
+            plan -= np.median(plan, axis=0)
+        else:
+            scene = examples[cloud[0]].scene
+            plan = Upright.of(scene).points(scene.points[labelled[cloud[0]]])[:, :2]
+        joint = np.empty(len(plan), int)
+        joint[np.argsort(_along_longest_direction(plan), kind="stable")] = start + np.arange(len(plan))
+        for index, own in zip(cloud, np.split(joint, np.cumsum(sizes)[:-1]), strict=True):
+            ranks[index] = own
+        start += len(plan)
+    return ranks
+
+
+def _along_longest_direction(plan: np.ndarray) -> np.ndarray:
+    mean = plan.mean(axis=0)
+    longest = np.linalg.eigh(plan.T @ plan - len(plan) * np.outer(mean, mean))[1][:, 1]
+    return plan @ (longest * np.sign(longest[np.abs(longest).argmax()]))
 
 
 def _fold_of_photos(name: str, examples: Sequence[Example], fold: int, folds: int) -> Split:

@@ -21,6 +21,7 @@ def tiles(tmp_path):
     folder = tmp_path / "my tiles [2026]"
     for seed in range(3):
         points, codes = village(seed, codes=(2, 6, 65))
+        points[:, 0] += 40 * seed
         codes[:10] = 0
         save_las(folder / f"t{seed}.laz", points, codes, "1.4", 6, intensity=np.full(len(points), 9), user_data=codes)
     return folder
@@ -77,7 +78,7 @@ def test_mistakes_are_named(tiles, tmp_path):
 
 def test_an_empty_tile_is_skipped_and_a_tiny_one_labelled(tiles, tmp_path, capsys):
     save_las(tiles / "u0.laz", np.empty((0, 3)))
-    save_las(tiles / "u1.laz", village(9)[0][:2], [2, 2], intensity=[9, 9])
+    save_las(tiles / "u1.laz", village(9)[0][:2] + 500, [2, 2], intensity=[9, 9])
     record = api.run(
         Files(tiles / "t*.laz", tiles / "u*.laz"), api.make_method(**QUICK), results=tmp_path / "r", tracking=False
     )
@@ -87,6 +88,7 @@ def test_an_empty_tile_is_skipped_and_a_tiny_one_labelled(tiles, tmp_path, capsy
 def test_griffiths_tests_on_area_3(tmp_path):
     for area in (1, 2, 3):
         points, labels = village(area, 1000 * area, (2, 0, 7))
+        points[:, 0] += 40 * area
         table = named("X Y Z", points) | named("X_noise Y_noise Z_noise", points) | {"label": labels, "time": labels}
         pyarrow.parquet.write_table(pyarrow.table(table), tmp_path / f"area{area}.parquet")
     split = api.load_dataset("griffiths_mls", root=tmp_path)
