@@ -1,6 +1,7 @@
-"""Reads the surfaces of a CityJSON model, versions 1.0 to 2.0."""
+"""Reads the surfaces of a CityJSON model, versions 1.0 to 2.0, or of a CityJSONSeq."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,29 +19,30 @@ CLASS_OF_TYPE |= dict.fromkeys(["PlantCover", "SolitaryVegetationObject"], VEGET
 INDOORS = ("BuildingRoom", "BuildingStorey", "BuildingUnit", "BuildingFurniture", "Tunnel", "CityObjectGroup")
 NESTING = {"MultiSurface": 1, "CompositeSurface": 1, "Solid": 2, "MultiSolid": 3, "CompositeSolid": 3}
 STEEPEST_ROOF = 0.17  # the upward part of its normal: 80 degrees
+DOCUMENT_START = re.compile(r"[^\s\x1e]")  # a JSON text sequence may put a record separator before each
 
 
 def read_cityjson(path: Path) -> tuple[Mesh, np.ndarray]:
     """Each object at its highest level of detail, and each face's building or other object."""
-    document = json.loads(path.read_bytes())
-    if not isinstance(document, dict) or document.get("type") != "CityJSON":
-        raise ValueError("not a CityJSON file")
-    try:
-        transform = document.get("transform", {"scale": 1, "translate": 0})
-        scale, shift = (np.array(transform[key], float) for key in ("scale", "translate"))
-        vertices = np.asarray_chkfinite(np.array(document["vertices"], float).reshape(-1, 3) * scale + shift)
-    except (KeyError, TypeError, ValueError):
-        raise ValueError("its vertices and transform must be triples of finite numbers") from None
     objects = defaultdict(list)
-    for name, item in document.get("CityObjects", {}).items():
-        try:
-            pieces = [
-                (CLASS_OF_TYPE.get(item["type"], BUILDING), each) for each in _triangles(item, vertices, document)
-            ]
-        except (KeyError, IndexError, TypeError, ValueError) as error:
-            raise ValueError(f"the object '{name}' does not follow the CityJSON schema ({error!r:.80})") from None
-        for piece in pieces:
-            objects[(item.get("parents") or [name])[0]].append(piece)
+    header = None
+    for document in _documents(path.read_text("utf-8-sig")):
+        kind = document.get("type") if isinstance(document, dict) else None
+        if kind == "CityJSON":
+            header = document
+        elif kind != "CityJSONFeature":
+            raise ValueError("not a CityJSON file")
+        if header is None:
+            raise ValueError("its features lack the first line of a CityJSONSeq, which holds their transform")
+        vertices = _vertices(document, header)
+        for name, item in document.get("CityObjects", {}).items():
+            try:
+                label = CLASS_OF_TYPE.get(item["type"], BUILDING)
+                pieces = [(label, each) for each in _triangles(item, vertices, header)]
+            except (KeyError, IndexError, TypeError, ValueError) as error:
+                raise ValueError(f"the object '{name}' does not follow the CityJSON schema ({error!r:.80})") from None
+            for piece in pieces:
+                objects[(item.get("parents") or [name])[0]].append(piece)
     if not objects:
         raise ValueError("it holds no surfaces")
     mesh, object_of = mesh_of(list(objects.values()))
@@ -48,6 +50,24 @@ def read_cityjson(path: Path) -> tuple[Mesh, np.ndarray]:
     # Slope tells roofs from walls in every model, with semantic surfaces or without.
     mesh.labels[(mesh.labels == BUILDING) & (np.abs(mesh.normals[:, 2]) > STEEPEST_ROOF)] = ROOF
     return mesh, object_of
+
+
+def _documents(text: str) -> Iterator[Any]:
+    """A CityJSON file is one document. A sequence is a header, and then one for each feature."""
+    decoder = json.JSONDecoder()
+    end = 0
+    while start := DOCUMENT_START.search(text, end):
+        document, end = decoder.raw_decode(text, start.start())
+        yield document
+
+
+def _vertices(document: dict[str, Any], header: dict[str, Any]) -> np.ndarray:
+    try:
+        transform = header.get("transform", {"scale": 1, "translate": 0})
+        scale, shift = (np.array(transform[key], float) for key in ("scale", "translate"))
+        return np.asarray_chkfinite(np.array(document["vertices"], float).reshape(-1, 3) * scale + shift)
+    except (KeyError, TypeError, ValueError):
+        raise ValueError("its vertices and transform must be triples of finite numbers") from None
 
 
 def _triangles(item: dict[str, Any], vertices: np.ndarray, document: dict[str, Any]) -> Iterator[np.ndarray]:

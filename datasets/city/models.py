@@ -32,12 +32,14 @@ def read_model(
     path: Path, up: Any, metres_per_unit: float, classes: dict[str, list[int | str]] | None, seed: int
 ) -> Mesh:
     """In metres with z up."""
-    if path.suffix.lower() in (".json", ".cityjson"):
+    if path.suffix.lower() in (".json", ".cityjson", ".jsonl", ".cityjsonl", ".ndjson"):
         mesh = painted(*read_cityjson(path), seed)
     elif path.suffix.lower() in (".ply", ".obj", ".glb", ".gltf"):
         mesh = _read_mesh(path, classes, seed)
     else:
-        raise ValueError("unknown format; the known ones are .json (CityJSON) .ply .obj .glb .gltf")
+        raise ValueError(
+            "unknown format; the known ones are .json (CityJSON) .jsonl (CityJSONSeq) .ply .obj .glb .gltf"
+        )
     if not np.isfinite(mesh.vertices).all():
         raise ValueError("some of its vertices are not finite")
     axes = axes_with_up(np.array(up_vector(up or ("y" if path.suffix.lower().startswith(".gl") else "z"))))

@@ -47,7 +47,9 @@ def read_cloud(path: Path, columns: Sequence[str] | None = None) -> PointFile:
             case ".parquet":
                 return _read_parquet(path)
             case ".e57":
-                return _read_e57(path)
+                from urbanbench.datasets.formats.e57 import read_e57
+
+                return read_e57(path)
         from urbanbench.datasets.formats.text import read_text
 
         return read_text(path, columns)
@@ -103,20 +105,3 @@ def _read_parquet(path: Path) -> PointFile:
         elif values.dtype.hasobject:
             columns[name] = table[name].cast("string").fill_null("").to_numpy().astype(str)
     return PointFile(columns)
-
-
-def _read_e57(path: Path) -> PointFile:
-    """All its scans, each moved by its pose, less the records marked as invalid."""
-    try:
-        import pye57
-    except ImportError:
-        raise ValueError('E57 needs the extra: pip install ".[e57]"') from None
-    with pye57.E57(str(path)) as file:
-        scans = []
-        for index in range(file.scan_count):
-            if file.get_header(index).point_count > 8 * path.stat().st_size:
-                raise ValueError(f"scan {index} declares more points than the file holds")
-            scans.append(PointFile(file.read_scan(index, intensity=True, colors=True, ignore_missing_fields=True)))
-    if not scans:
-        raise ValueError("the file holds no scan")
-    return PointFile.joined(scans)

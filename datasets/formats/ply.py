@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from urbanbench.benchmark.system.threads import kernel
-from urbanbench.datasets.formats.columns import PointFile
+from urbanbench.datasets.formats.columns import COORDINATES, PointFile, standard_names
 from urbanbench.datasets.formats.text import Layout, plain_columns
 
 _CLASSIC = dict(char="i1", uchar="u1", short="i2", ushort="u2", int="i4", uint="u4", float="f4", double="f8")  # noqa: C408
@@ -51,9 +51,10 @@ class Ply:
             self.header = _read_header(file)
             self.body_start = file.tell()
             self.encoding, self.elements = _parse_header(self.header)
+            self.vertex = _vertex_element(self.elements)
             if rows is not None:
-                vertex = self.elements["vertex"]
-                vertex.count, size = len(rows), vertex.row_bytes
+                self.vertex.count = len(rows)
+                size = self.vertex.row_bytes
                 self.body = np.fromfile(file, np.uint8, size * len(rows), offset=size * rows.start)
             elif self.encoding == "ascii":
                 self.body = self._numbers(file).view(np.uint8)
@@ -76,11 +77,10 @@ class Ply:
         except ValueError:
             raise ValueError("the ASCII body holds something that is not a number") from None
 
-    def columns(self, name: str = "vertex") -> dict[str, np.ndarray]:
-        """An element's scalar properties."""
-        if name not in self.elements:
-            raise ValueError(f"no {name} element")
-        element, columns = self.elements[name], {}
+    def columns(self, name: str | None = None) -> dict[str, np.ndarray]:
+        """An element's scalar properties; by default, the points'."""
+        element = self.elements[name] if name else self.vertex
+        columns = {}
         for index, item in enumerate(element.properties):
             if item.count_dtype is None:
                 columns[item.name] = self._values(element, index, item.dtype)
@@ -98,7 +98,7 @@ class Ply:
         step, size = np.arange(fans.sum()) - np.repeat(np.cumsum(fans) - fans, fans), self._stored(item.dtype).itemsize
         corners = [first, first + (step + 1) * size, first + (step + 2) * size]
         triangles = np.column_stack([self._at(corner, item.dtype) for corner in corners]).astype(np.int64)
-        if triangles.size and not 0 <= triangles.min() <= triangles.max() < self.elements["vertex"].count:
+        if triangles.size and not 0 <= triangles.min() <= triangles.max() < self.vertex.count:
             raise ValueError("a face names a vertex that does not exist")
         return triangles
 
@@ -106,7 +106,8 @@ class Ply:
         self, file: BinaryIO, renamed: Mapping[str, str], added: Mapping[str, np.ndarray], comment: str
     ) -> None:
         """Write the file again with more vertex properties. Every byte of its data stays as it is."""
-        vertex, header = self.elements["vertex"], [line.rstrip() for line in self.header]
+        vertex = self.vertex
+        header = [line.rstrip() for line in self.header]
         for item in vertex.properties:
             if item.name in renamed:
                 header[item.line] = f"property {type_name(np.dtype(item.dtype))} {renamed[item.name]}".encode()
@@ -123,7 +124,7 @@ class Ply:
             counts = [element.count for element in self.elements.values()]
             if len(lines) != sum(counts):
                 raise ValueError("its rows are not one to a line")
-            first = sum(counts[: list(self.elements).index("vertex")])
+            first = sum(counts[: list(self.elements).index(vertex.name)])
             tails = zip(*(values.astype("S").tolist() for values in added.values()), strict=True)
             lines[first : first + vertex.count] = [
                 b" ".join([lines[row], *tail]) for row, tail in enumerate(tails, first)
@@ -247,15 +248,35 @@ def _parse_header(lines: list[bytes]) -> tuple[str, dict[str, Element]]:
     return encoding, elements
 
 
+def _vertex_element(elements: dict[str, Element]) -> Element:
+    """The one that holds the points. Its name is only a convention: DALES calls it `testing`."""
+    if "vertex" in elements and elements["vertex"].count:
+        return elements["vertex"]
+    located = [
+        element
+        for element in elements.values()
+        if set(COORDINATES) <= set(standard_names([item.name for item in element.properties]))
+    ]
+    filled = [element for element in located if element.count]
+    if len(filled) > 1:
+        raise ValueError(f"no vertex element, and both {filled[0].name} and {filled[1].name} could be the points")
+    if not located:
+        raise ValueError(f"no vertex element with x, y and z among {', '.join(elements) or 'no elements'}")
+    return (filled or located)[0]
+
+
 def plain_rows(path: Path) -> int | None:
     """The number of vertices, if the body is nothing but those, in binary rows of one length."""
     with path.open("rb") as file:
         encoding, elements = _parse_header(_read_header(file))
-        vertex, body = elements.get("vertex"), path.stat().st_size - file.tell()
-    if encoding == "ascii" or not vertex or any(item.count_dtype for item in vertex.properties):
+        body = path.stat().st_size - file.tell()
+    vertex = _vertex_element(elements)
+    if encoding == "ascii" or any(item.count_dtype for item in vertex.properties):
         return None
     if body < vertex.count * vertex.row_bytes:
-        raise ValueError(f"truncated: the header declares {vertex.count:,} vertex rows, more than the file holds")
+        raise ValueError(
+            f"truncated: the header declares {vertex.count:,} {vertex.name} rows, more than the file holds"
+        )
     return vertex.count if body == vertex.count * vertex.row_bytes else None
 
 

@@ -19,6 +19,9 @@ SPREADSHEET_ERROR = re.compile(r"#(N/A|(DIV/0|VALUE|REF|NUM|NULL)!|NAME\?)")
 COMMENT = re.compile(r"^[ \t]*#.*|[ \t]# .*", re.MULTILINE)
 COUNT = re.compile(r"^ *(\d+) *$", re.MULTILINE)
 PTS_COLUMNS = {3: (), 4: ("intensity",), 6: COLOURS, 7: ("intensity", *COLOURS), 10: ("intensity", *COLOURS, *NORMALS)}
+ECHO_COLUMNS = ("intensity", "return_number", "number_of_returns", "label")  # of the ISPRS benchmark's PTS files
+MOST_RETURNS = 15
+MOST_LABEL = 31  # a colour channel goes beyond this
 
 
 class Layout(NamedTuple):
@@ -39,14 +42,14 @@ def text_of(path: Path, most: int = -1) -> str:
 def read_text(path: Path, names: Sequence[str] | None = None) -> PointFile:
     """`names` replaces the header, or stands in for a missing one."""
     layout = _layout([line.rstrip() for line in text_of(path, HEAD_CHARACTERS).split("\n")[:LINES_SEARCHED]])
-    is_pts = ".pts" in path.name.lower()[-7:] and layout.separator == " "
-    columns = None if is_pts else plain_columns(path, layout)
-    columns = (
-        read_rows(text_of(path), layout, counted=is_pts) if columns is None else list(map(_whole_if_possible, columns))
-    )
+    is_pts = path.name.lower().endswith((".pts", ".pts.gz"))
+    if is_pts or (plain := plain_columns(path, layout)) is None:
+        columns = read_rows(text_of(path), layout, counted=is_pts and layout.separator == " ")
+    else:
+        columns = list(map(_whole_if_possible, plain))
     if names is not None and len(names) != len(columns):
         raise ValueError(f"columns names {len(names)} columns, but the file has {len(columns)}")
-    names = names or layout.header or _guessed_names(columns, is_pts)
+    names = names or layout.header or (is_pts and _pts_names(columns, layout)) or _guessed_names(columns)
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise ValueError(f"two columns are called '{repeated[0]}'")
     table = {
@@ -210,10 +213,43 @@ def _header(lines: list[str], separator: str) -> list[str] | None:
     return None
 
 
-def _guessed_names(columns: list[np.ndarray], is_pts: bool) -> list[str]:
+def _pts_names(columns: list[np.ndarray], layout: Layout) -> list[str] | None:
+    """The ISPRS benchmark's columns, or Leica's. None if the values fit neither."""
+    if len(columns) in (6, 7) and _are_returns(columns[4], columns[5]):
+        return [*COORDINATES, *ECHO_COLUMNS][: len(columns)]
+    if layout.separator != " " or len(columns) not in PTS_COLUMNS:
+        return None
+    names = [*COORDINATES, *PTS_COLUMNS[len(columns)]]
+    channels = [values for name, values in zip(names, columns, strict=True) if name in COLOURS]
+    if channels and all(values.dtype.kind in "if" for values in channels):
+        red, green, blue = channels
+        ends_in_label = len(columns) == 7 and blue.max() <= MOST_LABEL and blue.any()
+        if ends_in_label and all(map(_are_bytes, (columns[3], red, green))):
+            return [*COORDINATES, *COLOURS, "label"]
+        if any(values.min() < 0 for values in channels) or _are_normals(np.column_stack(channels)):
+            return None
+    return names
+
+
+def _are_returns(number: np.ndarray, count: np.ndarray) -> bool:
+    if number.dtype.kind != "i" or count.dtype.kind != "i" or max(number.max(), count.max()) > MOST_RETURNS:
+        return False
+    return bool(np.mean((number >= 1) & (number <= count)) > 0.9)
+
+
+def _are_bytes(values: np.ndarray) -> bool:
+    """Whether it could be a channel of 8-bit colours, or each of its columns could."""
+    return (
+        values.dtype.kind == "i" and values.min() >= 0 and MOST_LABEL < values.max(axis=0).min() <= values.max() <= 255
+    )
+
+
+def _are_normals(triple: np.ndarray) -> bool:
+    return bool(np.mean(np.abs(np.linalg.norm(triple[:10_000], axis=1) - 1) < 0.02) > 0.9)
+
+
+def _guessed_names(columns: list[np.ndarray]) -> list[str]:
     """Coordinates come first. Normals and colours are named only where nothing else could be meant."""
-    if is_pts and len(columns) in PTS_COLUMNS:
-        return [*COORDINATES, *PTS_COLUMNS[len(columns)]]
     first = columns[0]
     if len(columns) > 3 and len(first) > 2 and (first.dtype.kind == "U" or (np.diff(first) == 1).all()):
         raise ValueError(
@@ -225,14 +261,8 @@ def _guessed_names(columns: list[np.ndarray], is_pts: bool) -> list[str]:
             triple = np.column_stack([values[:10_000] for values in columns[start : start + 3]])
             # In x y z a b c d, the colours could be a b c or b c d: only a d with few values, a label, settles it.
             alone = (len(columns) - start) % 3 == 0 or len(np.unique(columns[-1])) * 3 < len(np.unique(columns[start]))
-            if "nx" not in names and np.mean(np.abs(np.linalg.norm(triple, axis=1) - 1) < 0.02) > 0.9:
+            if "nx" not in names and _are_normals(triple):
                 names[start : start + 3] = NORMALS
-            elif (
-                "red" not in names
-                and alone
-                and triple.dtype.kind == "i"
-                and triple.min() >= 0
-                and 31 < triple.max(axis=0).min() <= triple.max() <= 255
-            ):
+            elif "red" not in names and alone and _are_bytes(triple):
                 names[start : start + 3] = COLOURS
     return names
