@@ -10,6 +10,7 @@ _target_: urbanbench.methods.neural.dino.Dino
 backbone:
   _target_: urbanbench.methods.neural.backbone.Backbone
   source: facebook/dinov2-small # a name on the Hugging Face hub, or a folder
+  revision: null # on the hub; by default a fixed commit of that source, and the main branch of any other
 patches: 56 # down the rectified photo
 copies: 3 # of each training photo: mirrored, stretched and recoloured
 widths: [32, 48, 128, 128] # of the decoder's levels; the third has the backbone's resolution

@@ -20,6 +20,8 @@ from urbanbench.methods.neural.runtime import Runtime, weights_of
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read when the hub's client is imported
 
 FILES = ["config.json", "preprocessor_config.json", "*.safetensors", "*.safetensors.index.json"]
+# A name on the hub can come to mean other weights. A commit cannot.
+REVISIONS = {"facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056"}
 IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 STAGES = 4
 CONVOLUTIONAL_PATCH = 16
@@ -29,11 +31,12 @@ ATTENTION, ATTENTION_ROWS = "urbanbench_blocks", 256
 @dataclass(eq=False)
 class Backbone(Part):
     source: str = "facebook/dinov2-small"
+    revision: str | None = None  # on the hub; by default the source's in REVISIONS, or else its main branch
 
-    unsaved = ("source", "folder")
+    unsaved = ("source", "revision", "folder")
 
     def __post_init__(self) -> None:
-        self.folder = _located(self.source)
+        self.folder = _located(self.source, self.revision or REVISIONS.get(self.source))
         self.fingerprint = digest(sorted(path for pattern in FILES for path in self.folder.glob(pattern)))
 
     def fit(self) -> None:
@@ -128,7 +131,7 @@ def _quietly() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def _located(source: str) -> Path:
+def _located(source: str, revision: str | None) -> Path:
     """The hub is asked only for what is not on this machine yet."""
     from huggingface_hub import snapshot_download
 
@@ -138,14 +141,15 @@ def _located(source: str) -> Path:
     folder, cause = Path(source).expanduser(), "it needs a config.json and weights in .safetensors files"
     for offline in () if folder.is_dir() else (True, False):
         try:
-            folder = Path(snapshot_download(source, allow_patterns=FILES, local_files_only=offline))
+            folder = Path(snapshot_download(source, revision=revision, allow_patterns=FILES, local_files_only=offline))
         except Exception as error:
             cause = one_line(error)[:200]
         if is_whole(folder):
             break
     if not is_whole(folder):
+        pinned = f" --revision {revision}" if revision else ""
         raise Unsuited(
             f"cannot get the backbone {source}: {cause}. Where huggingface.co can be reached, run "
-            "`hf download NAME --local-dir DIR`, and set backbone.source to a copy of DIR."
+            f"`hf download NAME{pinned} --local-dir DIR`, and set backbone.source to a copy of DIR."
         )
     return folder
