@@ -41,7 +41,7 @@ class Camera:
 
     @property
     def stem(self) -> str:
-        """By which it is matched with photos, label images and other models' cameras."""
+        """In lower case. A rig's cameras may share it, so files are paired with whole names."""
         return PureWindowsPath(self.name).stem.lower()
 
     @property

@@ -1,8 +1,10 @@
 """Photos and label images. They stay encoded until they are needed, so memory does not grow with their number."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,8 +12,23 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from urbanbench.benchmark.errors import reading
+from urbanbench.benchmark.names import visible_files
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".ppm", ".pgm", ".bmp", ".webp")
+SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".png",
+    ".tif",
+    ".tiff",
+    ".ppm",
+    ".pgm",
+    ".bmp",
+    ".webp",
+    ".heic",
+    ".heif",
+    ".hif",
+    ".avif",
+)
 LEAST_PHOTOS = 3  # of a reconstruction
 
 
@@ -26,6 +43,7 @@ class Photo:
 
     @contextmanager
     def opened(self) -> Iterator[Image.Image]:
+        _register_heif()
         with reading(self.path), Image.open(self.source()) as image:
             yield image
 
@@ -53,7 +71,19 @@ class Photo:
             return np.asarray(image)
 
 
-def photos_in(folder: Path) -> dict[str, Path]:
-    """By their stems in lower case."""
-    paths = sorted(folder.glob("[!.]*"), reverse=True)
-    return {path.stem.lower(): path for path in paths if path.suffix.lower() in SUFFIXES}
+@cache
+def _register_heif() -> None:
+    """Such a photo opens upright, with the orientation in its tags reset."""
+    from pi_heif import register_heif_opener
+
+    register_heif_opener()
+
+
+def in_counting_order(name: str) -> str:
+    """A key by which photo 2 comes before photo 10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(12), name.lower())
+
+
+def photos_in(folder: Path, enters: Callable[[Path], bool] = lambda subfolder: True) -> dict[str, Path]:
+    """By relative path, in subfolders too."""
+    return {name: path for name, path in visible_files(folder, enters).items() if path.suffix.lower() in SUFFIXES}

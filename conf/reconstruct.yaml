@@ -1,5 +1,6 @@
-images: null # a folder of photos
+images: null # a folder of photos, with its subfolders
 output: null
+overwrite: false # replace files there that were edited, or made from other photos or by another program
 poses: null # a COLMAP, VisualSfM, Bundler or PMVS model of those photos, if you have one
 metres_per_unit: null # of those poses
 length: # a known distance between two pixels of one photo

@@ -1,12 +1,13 @@
 """The Ecole Centrale Paris facades: rectified photos with label images, and no cloud."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import reading
+from urbanbench.benchmark.names import Pairing
 from urbanbench.benchmark.photos import Photo, photos_in
 from urbanbench.benchmark.types import Classes, Example, Scene, Split, Truth
 from urbanbench.datasets.common import FACADE_CLASSES, data_folder
@@ -29,17 +30,22 @@ class Ecp:
 
 
 def _side(root: Path, *lists: str) -> Example:
-    photos, masks = photos_in(root / "images"), photos_in(root / "masks") | photos_in(root / "labels")
+    photos = photos_in(root / "images")
+    masks = photos_in(root / "masks") | photos_in(root / "labels")
     cameras, images = [], {}
-    for name in lists:
-        with reading(path := (root / "split" if (root / "split").is_dir() else root) / f"{name}.txt"):
-            lines = [line.split() for line in path.read_text("utf-8-sig").splitlines()]
-            stems = [Path(words[0]).stem.lower() for words in lines if words]
-            if missing := [stem for stem in stems if stem not in photos or not {stem, f"{stem}_mask"} & masks.keys()]:
-                raise ValueError(f"{missing[0]} is listed, but its photo or its label image is missing")
-        for stem in stems:
-            cameras.append(Camera.of_rectified(Photo(photos[stem])))
-            images[cameras[-1].name] = Photo(masks.get(f"{stem}_mask") or masks[stem])
+    for side in lists:
+        with reading(path := (root / "split" if (root / "split").is_dir() else root) / f"{side}.txt"):
+            names = [line.split()[0] for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
+            photo_of = Pairing(set(names), photos, root / "images", same_format=True)
+            mask_of = Pairing(set(names), masks, extra_word=True)
+            for name in names:
+                photo = photo_of.get(name)
+                mask = mask_of.get(name)
+                if not (photo and mask):
+                    raise ValueError(f"{name} is listed, but its photo or its label image is missing")
+                camera = Camera.of_rectified(Photo(photo))
+                cameras.append(replace(camera, name=photo.relative_to(root / "images").as_posix()))
+                images[cameras[-1].name] = Photo(mask)
     return Example(
         Scene(np.empty((0, 3)), cameras=tuple(cameras)), Truth(CLASSES, np.empty(0, np.int16), images=images)
     )

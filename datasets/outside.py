@@ -10,6 +10,7 @@ import numpy as np
 
 from urbanbench.benchmark.errors import UserError, reading
 from urbanbench.benchmark.images import check_size, read_labels
+from urbanbench.benchmark.names import Pairing, visible_files
 from urbanbench.benchmark.palette import labels_from_colours
 from urbanbench.benchmark.photos import Photo, photos_in
 from urbanbench.benchmark.types import VOID, Example
@@ -30,38 +31,37 @@ class Predictions:
         if not self.path.exists():
             raise UserError(f"{self.path}: no such file or folder")
         if output == "images":
-            files = photos_in(self.path)
-            found = [self._match([camera.name for camera in example.labelled_cameras], files) for example in examples]
-            return [_images(example, paths) for example, paths in zip(examples, found, strict=True)]
-        paths = sorted(self.path.glob("[!.]*")) if self.path.is_dir() else [self.path]
-        paths = [path for path in paths if is_cloud(path) or path.suffix.lower() in LISTS]
-        if len(paths) != 1 or len(examples) != 1:
-            names = [example.truth.origin.name if example.truth.origin else "test" for example in examples]
-            found_for = self._match(names, {_stem(path.name): path for path in paths})
-            paths = [found_for[name] for name in names]
-        return [_points(example, path) for example, path in zip(examples, paths, strict=True)]
+            names = [camera.name for example in examples for camera in example.labelled_cameras]
+            found = self._match(names, photos_in(self.path))
+            return [_images(example, found) for example in examples]
+        files = visible_files(self.path) if self.path.is_dir() else {self.path.name: self.path}
+        files = {name: path for name, path in files.items() if is_cloud(path) or path.suffix.lower() in LISTS}
+        names = [example.truth.origin.name if example.truth.origin else "test" for example in examples]
+        at_top = [path for name, path in files.items() if "/" not in name]
+        only = at_top[0] if len(at_top) == 1 and len(examples) == 1 else None
+        found = self._match(names, files, only)
+        return [_points(example, found[name]) for example, name in zip(examples, names, strict=True)]
 
-    def _match(self, names: list[str], files: dict[str, Path]) -> dict[str, Path]:
-        """The file with each name's stem, perhaps followed by one word such as `_pred`."""
-        shortened = {re.sub(r"[_.-][a-z]+$", "", stem): path for stem, path in files.items()}
-        known = shortened | files
-        if missing := [name for name in names if _stem(name) not in known]:
+    def _match(self, names: list[str], files: dict[str, Path], default: Path | None = None) -> dict[str, Path]:
+        """The file with each name's relative path, perhaps followed by one word such as `_pred`."""
+        pairing = Pairing(names, files, self.path, extra_word=True)
+        found = {name: path for name in names if (path := pairing.get(name) or default)}
+        if missing := [name for name in names if name not in found]:
             raise UserError(
                 f"{self.path}: no prediction for {len(missing)} of {len(names)}: "
                 f"{', '.join(missing[:5])}{'...' * (len(missing) > 5)}"
             )
-        return {name: known[_stem(name)] for name in names}
-
-
-def _stem(name: str) -> str:
-    return Path(name.lower().removesuffix(".gz")).stem
+        return found
 
 
 def _images(example: Example, paths: dict[str, Path]) -> Iterator[np.ndarray | None]:
     for camera in example.scene.photographed:
-        if camera.name in paths:
-            check_size(Photo(paths[camera.name]), example.truth.images[camera.name].size)
-        yield read_labels(Photo(paths[camera.name]), example.truth.classes) if camera.name in paths else None
+        if camera.name in example.truth.images:
+            prediction = Photo(paths[camera.name])
+            check_size(prediction, example.truth.images[camera.name].size)
+            yield read_labels(prediction, example.truth.classes)
+        else:
+            yield None
 
 
 def _points(example: Example, path: Path) -> np.ndarray:

@@ -13,6 +13,7 @@ from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import Unsuited, UserError
 from urbanbench.benchmark.images import check_photos
 from urbanbench.benchmark.method import finite_rows
+from urbanbench.benchmark.names import Pairing
 from urbanbench.benchmark.photos import Photo, photos_in
 from urbanbench.benchmark.space.neighbours import nearest
 from urbanbench.benchmark.space.upright import Upright
@@ -117,11 +118,12 @@ class Reconstructed(Labelled):
 
     def _labelled_by_photos(self, scene: Scene, reference: Sequence[Example]) -> Example:
         assert self.labels and self.project
-        files = photos_in(folder := Path(self.labels).expanduser())
+        folder = Path(self.labels).expanduser()
+        files = Pairing([camera.name for camera in scene.cameras], photos_in(folder), folder)
         images = {
-            camera.name: Photo(files[camera.stem], as_stored=camera.image.as_stored)
+            camera.name: Photo(path, as_stored=camera.image.as_stored)
             for camera in scene.photographed
-            if camera.stem in files
+            if (path := files.get(camera.name))
         }
         if not images:
             raise UserError(f"{folder}: no label image is named after a photo of the reconstruction")
@@ -138,8 +140,9 @@ class Reconstructed(Labelled):
 
 def aligned(scene: Scene, reference: Sequence[Camera]) -> Scene:
     """In the coordinates of the cameras that have the same names, if it has three such and is not there already."""
-    known = {camera.stem: camera for camera in reference}
-    pairs = [(camera, known[camera.stem]) for camera in scene.cameras if camera.stem in known]
+    names = [camera.name for camera in scene.cameras]
+    known = Pairing(names, {camera.name: camera for camera in reference}, same_format=True)
+    pairs = [(camera, twin) for camera in scene.cameras if (twin := known.get(camera.name))]
     if len(pairs) < 3:
         return scene
     (own, theirs), (own_axes, their_axes) = np.transpose(

@@ -1,6 +1,5 @@
 """RueMonge2014 (Riemenschneider et al., ETH Zurich), and stretches of the street in its layout."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -10,6 +9,7 @@ import numpy as np
 from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import UserError, reading
 from urbanbench.benchmark.method import finite_rows
+from urbanbench.benchmark.names import Pairing
 from urbanbench.benchmark.palette import labels_from_colours
 from urbanbench.benchmark.photos import Photo, photos_in
 from urbanbench.benchmark.tasks.splits import divide, nearest_side
@@ -48,20 +48,17 @@ class RueMonge:
             raise UserError(f"{folder}: no pcl.ply with its pcl_gt_train.ply and pcl_gt_test.ply. {HOW_TO_GET}")
         with reading(folder / "pcl.ply"):
             scene = read_ply(folder / "pcl.ply").scene()
-        listed = {stem: side == "eval" for side in ("train", "eval") for stem in _photo_list(root / f"list{side}.txt")}
-        scene = replace(
-            scene, cameras=_cameras(root, listed), up=(0.0, -1.0, 0.0), metres_per_unit=self.metres_per_unit
-        )
+        cameras, listed = _cameras(root)
+        scene = replace(scene, cameras=cameras, up=(0.0, -1.0, 0.0), metres_per_unit=self.metres_per_unit)
         train, test = (_labels(folder / f"pcl_gt_{side}.ply", len(scene)) for side in ("train", "test"))
         if both := np.sum((train != VOID) & (test != VOID)):
             raise UserError(f"{folder}: {both:,} points are labelled in both pcl_gt_train.ply and pcl_gt_test.ply")
         name = KNOWN_CLOUDS.get((int(np.sum(train != VOID)), int(np.sum(test != VOID))), "Rue Monge (unverified cloud)")
         name += ", high-res" * (self.resolution == "high")
 
-        label_files, facades = photos_in(root / "labels"), _facades(folder / "pcl_split.mat", len(scene))
-        images = {
-            camera.name: Photo(label_files[camera.stem]) for camera in scene.photographed if camera.stem in label_files
-        }
+        facades = _facades(folder / "pcl_split.mat", len(scene))
+        label_files = Pairing([camera.name for camera in cameras], photos_in(root / "labels"), root / "labels")
+        images = {camera.name: Photo(path) for camera in scene.photographed if (path := label_files.get(camera.name))}
         whole = Example(
             scene,
             Truth(
@@ -72,7 +69,7 @@ class RueMonge:
         if (rows := finite_rows(scene.points)) is not None:
             whole, is_test = whole.select(rows), is_test[rows]
         sides = [
-            listed.get(camera.stem, near)
+            listed.get(camera.name, near)
             for camera, near in zip(scene.cameras, nearest_side(whole, is_test), strict=True)
         ]
         training, testing = divide(whole, is_test, np.array(sides, bool))
@@ -101,23 +98,37 @@ class RueMonge:
 
 def _photo_list(path: Path) -> list[str]:
     with reading(path):
-        return [Path(name).stem.lower() for name in path.read_text("utf-8-sig").split()] if path.exists() else []
+        return path.read_text("utf-8-sig").split() if path.exists() else []
 
 
-def _cameras(root: Path, listed: Collection[str]) -> tuple[Camera, ...]:
-    """Only a photo in one of the lists belongs to the dataset. If it is missing, that shows when it is needed."""
+def _cameras(root: Path) -> tuple[tuple[Camera, ...], dict[str, bool]]:
+    """The cameras, and for each listed one's name whether it is tested on.
+
+    Only a photo in one of the lists belongs to the dataset. If it is missing, that shows when it is needed.
+    """
     if not (root / "cameras.txt").exists():
-        return ()
-    files, cameras = photos_in(root / "images"), []
-    for camera in sorted(read_cameras_v2(root / "cameras.txt"), key=lambda camera: camera.stem):
-        path = files.get(camera.stem, (root / "images" / camera.name).with_suffix(".jpg"))
+        return (), {}
+    posed = sorted(read_cameras_v2(root / "cameras.txt"), key=lambda camera: camera.stem)
+    names = [camera.name for camera in posed]
+    files = photos_in(root / "images")
+    listed = {}
+    for side in ("train", "eval"):
+        entries = dict.fromkeys(_photo_list(path := root / f"list{side}.txt"))
+        name_of = Pairing(entries, {name: name for name in names}, path)
+        for entry in entries:
+            if name := name_of.get(entry):
+                listed[name] = side == "eval"
+            elif files:
+                raise UserError(f"{root / 'cameras.txt'}: no camera for the listed photo {entry}")
+    photos = Pairing(names, files, root / "images", same_format=True)
+    cameras = []
+    for camera in posed:
+        photo = None
+        if files and camera.name in listed:
+            photo = Photo(photos.get(camera.name) or (root / "images" / camera.name).with_suffix(".jpg"))
         # The cameras are landscape, and the photos were turned upright afterwards.
-        cameras.append(
-            replace(camera.turned_clockwise(), photo=Photo(path) if files and camera.stem in listed else None)
-        )
-    if files and (strays := sorted(set(listed) - {camera.stem for camera in cameras})):
-        raise UserError(f"{root / 'cameras.txt'}: no camera for the listed photo {strays[0]}")
-    return tuple(cameras)
+        cameras.append(replace(camera.turned_clockwise(), photo=photo))
+    return tuple(cameras), listed
 
 
 def _labels(path: Path, count: int) -> np.ndarray:

@@ -1,8 +1,8 @@
 """`reconstruct`: from a folder of photos to a dense, upright cloud with its cameras."""
 
-import re
+import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,15 +10,19 @@ from typing import Any
 
 from urbanbench.benchmark.configs.building import Threads, build, settings_from
 from urbanbench.benchmark.errors import UserError, note
-from urbanbench.benchmark.photos import LEAST_PHOTOS, SUFFIXES, Photo
+from urbanbench.benchmark.names import visible_files
+from urbanbench.benchmark.photos import LEAST_PHOTOS, SUFFIXES, Photo, in_counting_order
 from urbanbench.benchmark.storage.digests import digest
 from urbanbench.benchmark.storage.files import locked, stage_folder, write_text
+from urbanbench.benchmark.storage.ownership import Output, check_outputs
 from urbanbench.benchmark.system.devices import DeviceName
 from urbanbench.benchmark.system.machine import check_memory
+from urbanbench.benchmark.system.progress import counting
 from urbanbench.benchmark.system.threads import using_threads
 
 WORK = ".work"
 MOST_PHOTOS, PHOTO_BYTES = 2000, 20_000_000
+UNREAD_SUFFIXES = (".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".jxl")
 
 
 @dataclass
@@ -28,6 +32,7 @@ class Reconstructing:
     poses: Path | None
     threads: Threads
     device: DeviceName
+    overwrite: bool
 
 
 def reconstruct(config: dict[str, Any]) -> dict[str, Any]:
@@ -40,33 +45,31 @@ def reconstruct(config: dict[str, Any]) -> dict[str, Any]:
     output, poses = settings.output.expanduser(), settings.poses and settings.poses.expanduser()
     if config["metres_per_unit"] and not poses:
         raise UserError("metres_per_unit is the unit of poses that you give; without those, state a length")
-    _check_output(output, workspace.is_at(output), [settings.images.expanduser(), *filter(None, [poses])])
-    photos, unreadable = _photos_in(settings.images.expanduser())
+    folder = settings.images.expanduser()
+    _check_output(output, settings.overwrite or workspace.is_at(output), [folder, *filter(None, [poses])])
+
+    def holds_input(subfolder: Path) -> bool:
+        return subfolder.resolve() != output.resolve() and not workspace.is_at(subfolder)
+
+    found = _photos_in(folder, holds_input)
+    result = Output(output, "reconstruction", workspace.files(found), _source(folder, output), settings.overwrite)
+    check_outputs(result)
+    photos = _readable(folder, found)
     check_memory(len(photos) * PHOTO_BYTES, f"{settings.images}: fusing {len(photos)} photos", "Take them in parts.")
     on_gpu = settings.device != "cpu" and workspace.has_cuda()
     if settings.device == "cuda" and not on_gpu:
         raise UserError("device=cuda, but pycolmap was built without CUDA or finds no GPU")
-    model_files = (
-        sorted(poses.glob("**/*.*") if poses.is_dir() else poses.parent.glob(f"{poses.stem}.*")) if poses else []
-    )
-    key = digest(
-        [(path.name, path) for path in photos],
-        [path for path in model_files if path.suffix.lower() not in SUFFIXES],
-        config["posing"],
-    )
+    key = digest(list(photos.items()), _model_files(poses, holds_input) if poses else [], config["posing"])
     seconds: dict[str, float] = {}
     with locked(output / WORK / "lock"), using_threads(settings.threads):
         with _stage(output, "sparse", key, seconds) as work:
-            sparse, views = posing.sparse_model(photos, poses, work)
-        left_out = unreadable + sorted({path.name for path in photos} - {camera.name for camera in sparse.cameras})
+            sparse, views = posing.sparse_model(folder, photos, poses, work)
+        left_out = sorted(found.keys() - {camera.name for camera in sparse.cameras})
         if left_out:
-            note(
-                f"note: {len(left_out)} of {len(photos) + len(unreadable)} photos could not be placed: "
-                f"{', '.join(left_out)}"
-            )
+            note(f"note: {len(left_out)} of {len(found)} photos could not be placed: {', '.join(left_out)}")
         with _stage(output, "dense", digest(key, config["stereo"], on_gpu), seconds) as work:
             dense = (
-                workspace.densify_on_gpu(sparse, views, stereo.longest, work)
+                workspace.densify_on_gpu(folder, sparse, views, stereo.longest, work)
                 if on_gpu
                 else stereo.densify(sparse, views, work)
             )
@@ -82,41 +85,64 @@ def reconstruct(config: dict[str, Any]) -> dict[str, Any]:
             "rotation": frame.rotation.tolist(),
             "scale": frame.scale,
         }
-        workspace.write(output, frame.scene(sparse), views, frame.scene(dense), report)
+        with result.draft() as draft:
+            workspace.write(draft, frame.scene(sparse), views, frame.scene(dense), report)
     return report
 
 
-def _photos_in(folder: Path) -> tuple[list[Path], list[str]]:
-    """Those that open, and the names of those that do not."""
+def _photos_in(folder: Path, enters: Callable[[Path], bool]) -> dict[str, Path]:
+    """By relative path, in the order in which they were taken."""
     if not folder.is_dir():
         raise UserError(f"{folder}: no such folder")
-    paths = sorted((path for path in folder.glob("[!.]*") if path.suffix.lower() in SUFFIXES), key=_as_counted)
-    if len(paths) > MOST_PHOTOS:
-        raise UserError(f"{folder}: {len(paths):,} photos; the limit is {MOST_PHOTOS:,}")
-    photos, unreadable = [], []
-    for path in paths:
+    files = visible_files(folder, enters)
+    names = sorted((name for name, path in files.items() if path.suffix.lower() in SUFFIXES), key=in_counting_order)
+    if len(names) > MOST_PHOTOS:
+        raise UserError(f"{folder}: {len(names):,} photos; the limit is {MOST_PHOTOS:,}")
+    developed = {files[name].with_suffix("") for name in names}
+    raw = [path for path in files.values() if path.suffix.lower() in UNREAD_SUFFIXES]
+    if unread := [path for path in raw if path.with_suffix("") not in developed]:
+        note(f"warning: left out {len(unread)} photos such as {unread[0]}: export them as JPEG or TIFF")
+    return {name: files[name] for name in names}
+
+
+def _readable(folder: Path, found: dict[str, Path]) -> dict[str, Path]:
+    photos = {}
+    for name in counting(list(found), "checking", "photo"):
         try:
-            Photo(path).pixels(64)
-            photos.append(path)
+            Photo(found[name]).pixels(64)
+            photos[name] = found[name]
         except UserError as error:
             note(f"warning: left out {error}")
-            unreadable.append(path.name)
     if len(photos) < LEAST_PHOTOS:
         raise UserError(f"{folder}: {len(photos)} photos ({' '.join(SUFFIXES)}); at least {LEAST_PHOTOS} are needed")
-    return photos, unreadable
+    return photos
 
 
-def _as_counted(path: Path) -> str:
-    """So that photo 2 comes before photo 10."""
-    return re.sub(r"\d+", lambda number: number[0].zfill(12), path.name.lower())
+def _model_files(poses: Path, enters: Callable[[Path], bool]) -> list[Path]:
+    """Those that the poses may be read from. A COLMAP model is several, whichever of them is named."""
+    if poses.is_dir():
+        paths = list(visible_files(poses, enters).values())
+    else:
+        stems = {poses.stem, "cameras", "images", "points3D", "frames", "rigs"}
+        paths = [path for path in poses.parent.glob("*") if path.stem in stems and path.is_file()]
+    return sorted(path for path in paths if path.suffix.lower() not in SUFFIXES)
 
 
-def _check_output(output: Path, is_ours: bool, inputs: list[Path]) -> None:
-    if output.exists() and not is_ours and (not output.is_dir() or set(output.iterdir()) - {output / WORK}):
-        raise UserError(f"{output}: it exists and is not an earlier reconstruction; choose a new or an empty folder")
+def _source(photos: Path, output: Path) -> str:
+    """Where the photos lie from the output, so that more may be added, and both folders moved together."""
+    end, start = (path.relative_to(path.anchor) for path in (photos.resolve(), output.resolve()))
+    return digest(Path(os.path.relpath(end, start)).as_posix())
+
+
+def _check_output(output: Path, may_hold_files: bool, inputs: list[Path]) -> None:
     for path in inputs:
         if path.resolve().is_relative_to(output.resolve()):
             raise UserError(f"{path}: it lies in the output folder, which gets rewritten")
+    if not may_hold_files and any(output.glob("[!.]*")):
+        raise UserError(
+            f"{output}: it exists and is not an earlier reconstruction; "
+            "choose a new or an empty folder, or add overwrite=true"
+        )
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """What every reconstruction is read into."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
@@ -10,6 +11,7 @@ import numpy as np
 
 from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import reading
+from urbanbench.benchmark.names import Name, Pairing
 from urbanbench.benchmark.photos import Photo, photos_in
 from urbanbench.datasets.formats.columns import PointFile
 
@@ -65,15 +67,24 @@ def no_points() -> PointFile:
 
 
 def with_photos(cameras: Sequence[Camera], *folders: Path) -> list[Camera]:
-    """Looks in each folder for the camera's name as it stands, then for its stem in any letter case."""
-    by_stem = {stem: path for folder in folders[::-1] for stem, path in photos_in(folder).items()}
+    """Looks in each folder for the camera's name as it stands, then for the photo that fits it best."""
+    names = [camera.name for camera in cameras]
+    paths: dict[str, Path | None] = {}
+    for name in names:
+        as_named = (folder / PureWindowsPath(name).as_posix() for folder in folders)
+        paths[name] = next(filter(Path.is_file, as_named), None)
+    for folder in folders:
+        if missing := [name for name, path in paths.items() if path is None]:
+            photos = Pairing(names, _photos_near(folder, names), folder, same_format=True)
+            paths |= {name: photos.get(name) for name in missing}
+    found = {name: Photo(path, as_stored=True) for name, path in paths.items() if path}
+    return [replace(camera, photo=found.get(camera.name)) for camera in cameras]
 
-    def find(name: PureWindowsPath) -> Photo | None:
-        exact = filter(Path.is_file, (folder / name.as_posix() for folder in folders))
-        path = next(exact, by_stem.get(name.stem.lower()))
-        return Photo(path, as_stored=True) if path else None
 
-    return [replace(camera, photo=find(PureWindowsPath(camera.name))) for camera in cameras]
+def _photos_near(folder: Path, names: Sequence[str]) -> dict[str, Path]:
+    """A model may lie among other projects, so only `images` is searched beyond the folders that the names have."""
+    named = {part for name in names for part in Name.of(name).folders}
+    return photos_in(folder, lambda subfolder: folder.name == "images" or subfolder.name.lower() in named)
 
 
 def content_lines(path: Path) -> list[Line]:
@@ -112,6 +123,11 @@ def tracks(lines: Sequence[Line], lead: int) -> tuple[np.ndarray, np.ndarray, np
     rows = np.reshape(measured, (-1, 4))
     views = np.column_stack([np.repeat(np.arange(len(lines)), lengths), rows[:, 0]]).astype(int)
     return np.reshape(leads, (len(lines), lead)), views, rows[:, 2:]
+
+
+def is_reconstruction(folder: Path) -> bool:
+    """Whether `reconstruct` wrote this folder."""
+    return os.access(folder / REPORT, os.R_OK) and bool(report_of(folder))
 
 
 def report_of(path: Path) -> dict[str, Any]:

@@ -1,12 +1,14 @@
 """VisualSfM's NVM models and its camera list, cameras_v2.txt."""
 
-from pathlib import Path, PureWindowsPath
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import reading
+from urbanbench.benchmark.names import distinct_names
 from urbanbench.datasets.formats.columns import PointFile
 from urbanbench.datasets.workspaces.model import (
     Line,
@@ -73,10 +75,12 @@ def read_cameras_v2(path: Path) -> list[Camera]:
         if not lines:
             raise ValueError("the file is empty")
         rest = counted(lines, 1, numbers(lines[0], 1)[0], LINES_PER_CAMERA, "cameras")
-        return [
+        cameras = [
             _listed_camera(list(rest[start : start + LINES_PER_CAMERA]))
             for start in range(0, len(rest), LINES_PER_CAMERA)
         ]
+    names = distinct_names(camera.name for camera in cameras)
+    return [replace(camera, name=name) for camera, name in zip(cameras, names, strict=True)]
 
 
 def read_camera_list(path: Path) -> Reconstruction:
@@ -89,7 +93,7 @@ def _listed_camera(lines: list[Line]) -> Camera:
     (focal,), (cx, cy) = numbers(lines[2], 1), numbers(lines[3], 2)
     latitude, longitude, altitude = numbers(lines[12], 3)
     return Camera(
-        name=PureWindowsPath(lines[1][1]).name,
+        name=lines[1][1],
         rotation=np.array([numbers(line, 3) for line in lines[8:11]]),
         centre=np.array(numbers(lines[5], 3)),
         focal=(focal, focal),

@@ -11,6 +11,7 @@ from scipy import ndimage, signal
 
 from urbanbench.benchmark.cameras import GPS_DEVIATION_M, Camera
 from urbanbench.benchmark.errors import UserError, unknown
+from urbanbench.benchmark.names import Pairing
 from urbanbench.benchmark.space.upright import Upright, axes_with_up, unit
 from urbanbench.benchmark.types import Scene
 from urbanbench.methods.features.colour import shade_free
@@ -46,9 +47,10 @@ class Length:
 
     def in_units(self, scene: Scene) -> float:
         assert self.ends
-        cameras = {camera.name.lower(): camera for camera in scene.photographed}
-        if not (camera := cameras.get(str(self.photo).lower())):
-            raise unknown("placed photo", str(self.photo), (camera.name for camera in scene.photographed))
+        name = str(self.photo)
+        cameras = {camera.name: camera for camera in scene.photographed}
+        if not (camera := Pairing([name], cameras, same_format=True).get(name)):
+            raise unknown("placed photo", name, cameras)
         rows, places, _ = Sight(scene, Visibility()).of(camera)
         size, turns = np.array(camera.image.size), {3: 2, 6: 1, 8: 3}.get(_orientation(camera), 0)
         for _ in range(turns):

@@ -16,6 +16,7 @@ from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.models import Model
 from urbanbench.benchmark.types import VOID
 from urbanbench.datasets.common import SKY
+from urbanbench.datasets.reconstructed import Reconstructed
 from urbanbench.datasets.street.dataset import Street
 from urbanbench.datasets.street.varied import VariedStreets
 from urbanbench.datasets.workspaces.colmap import model_of
@@ -108,6 +109,55 @@ def test_an_interrupted_stage_goes_on_and_is_charged_for_both_tries(house, posed
     assert report["points"] == pytest.approx(posed[1]["points"], 0.01)
 
 
+def test_a_rig_in_subfolders_keeps_its_poses_and_labels_with_the_output_inside(cli, house, tmp_path):
+    cameras = []
+    for index, camera in enumerate(house[1][1:7]):
+        name = f"camera{index % 2}/{index // 2}"
+        cameras.append(replace(camera, name=f"{name}.jpg"))
+        for folder, source, suffix in (("photos", camera.name, "webp"), ("labels", f"{camera.stem}.png", "png")):
+            (tmp_path / folder / name).parent.mkdir(parents=True, exist_ok=True)
+            Image.open(house[0] / folder / source).save(f"{folder}/{name}.{suffix}", quality=95)
+    (tmp_path / "poses").mkdir()
+    model_of(cameras).write_text("poses")
+    command = ["reconstruct", "images=photos", "output=photos/work", "poses=poses", "stereo.longest=320"]
+    assert cli(*command, "metres_per_unit=1").code == 0
+    again = cli(*command, "metres_per_unit=1")
+    assert again.err.count("done before") == 2 and "could not be placed" not in again.err
+    report = json.loads((tmp_path / "photos/work/reconstruction.json").read_text())
+    placed = {camera.name: camera for camera in read_any(tmp_path / "photos/work").cameras}
+    for camera in cameras:
+        own = placed[name := camera.name.replace("jpg", "webp")]
+        assert as_given(own.centre, report) == pytest.approx(camera.centre, abs=1e-4)
+        assert own.photo.path.read_bytes() == (tmp_path / "photos" / name).read_bytes()
+    ((_, truth),) = Reconstructed("sfm", "photos/work", labels="labels", project=lambda example: 0).training()
+    assert all(str(image.path) == f"labels/{name[:-4]}png" for name, image in truth.images.items())
+    assert len(truth.images) == 6
+
+
+def test_edited_and_added_files_survive_another_run(cli, house, posed, tmp_path):
+    shutil.copytree(house[0], "moved")
+    work = tmp_path / "moved/posed"
+    command = ["reconstruct", "images=moved/photos", f"output={work}", "poses=moved/poses", "metres_per_unit=2"]
+    added = [work / "images/masks/mine.png", work / "sparse/notes.txt"]
+    for path in added:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    for name in ("fused.ply", "images/shot 0.jpg", "sparse/images.bin"):
+        ours = (work / name).read_bytes()
+        (work / name).write_bytes(ours + b"\n")
+        result = cli(*command)
+        assert result.code == 1 and name in result.err and "overwrite=true" in result.err
+        assert "sparse model" not in result.err and (work / name).read_bytes() == ours + b"\n"
+        (work / name).write_bytes(ours)
+    shutil.copytree("moved/photos", "others")
+    assert "another input" in cli(*command, "images=others").err
+    assert cli(*command).code == 0
+    (work / "fused.ply").write_text("edited")
+    assert cli(*command, "overwrite=true").code == 0
+    assert len(read_any(work).cloud) == posed[1]["points"]
+    assert [path.read_text() for path in added] == ["mine", "mine"]
+
+
 def test_gps_tags_give_the_scale(house, tmp_path):
     (tmp_path / "photos").mkdir()
     for camera in house[1]:
@@ -151,7 +201,7 @@ def test_bad_folders_get_a_clear_message(cli, house, tmp_path):
         result = cli("reconstruct", "images=photos", "output=work")
         assert result.code == 1 and cause in result.err and not list(tmp_path.glob("work/[!.]*"))
     assert "cameras for 0 of" in cli("reconstruct", "images=photos", "output=work", f"poses={house[0]}/poses").err
-    assert "not an earlier reconstruction" in cli("reconstruct", "images=photos", "output=photos").err
+    assert "lies in the output" in cli("reconstruct", "images=photos", "output=photos", "overwrite=true").err
     shutil.copytree("photos", "work/images")  # the user's own, put beside what the failed run left
     assert "not an earlier reconstruction" in cli("reconstruct", "images=photos", "output=work").err
     assert "needs all of" in cli("reconstruct", "images=photos", "output=work", "length.metres=3").err
