@@ -23,6 +23,7 @@ from urbanbench.methods.potts import minimise
 STRETCH_M = 150.0  # a terrace is worked through in stretches, since affinity propagation takes square time
 LEAST_GAP_M = 2.0  # an empty width that parts two facades whatever they look like
 SMALLEST_FACADE_M2 = 15.0
+FARTHEST_SQUARE = (1 << 19) - 1
 COLOUR_STEP = 0.05  # between two paints, in ratios of chroma to lightness
 PARTY_WALL_M = 0.15
 STEP_GAIN, MOST_STEP = 4.0, 0.8  # under 1, so that no single bay makes a facade
@@ -156,10 +157,10 @@ def _assign_columns(strip: Strip, middles: np.ndarray, groups: np.ndarray) -> np
 def _without_scraps(cloud: Cloud, street: Terraces, facades: np.ndarray) -> np.ndarray:
     """Scraps too small to be facades join the nearest one, and the numbers close up."""
     sample = slice(None, None, len(cloud) // 200_000 + 1)
-    squares = np.unique(
-        np.column_stack([facades[sample], np.floor(street.local[sample, :2])]).astype(np.int64) @ [1 << 40, 1 << 20, 1]
-    )
-    areas = np.bincount((squares.astype(np.int64) + (1 << 39)) >> 40, minlength=facades.max() + 1)
+    # Clipped, so that a stray point's square cannot spill into the bits of the facade's number.
+    corners = np.clip(np.floor(street.local[sample, :2]), -FARTHEST_SQUARE, FARTHEST_SQUARE)
+    squares = np.unique(np.column_stack([facades[sample], corners]).astype(np.int64) @ [1 << 40, 1 << 20, 1])
+    areas = np.bincount((squares + (1 << 39)) >> 40, minlength=facades.max() + 1)
     return filled_from_nearest(cloud, np.where(areas[facades] >= min(SMALLEST_FACADE_M2, areas.max()), facades, 0))
 
 
