@@ -140,6 +140,8 @@ class Input(Stream):
 
     def write_labelled(self, output: Path, labels: Callable[[], Iterable[Labels]], classes: Classes) -> None:
         """`labels` gives those of each of its pieces."""
+        from lazrs import LazrsError
+
         if self._keeps_format(output):
             clouds: Iterable[PointFile] = (piece.cloud for piece in counting(self.pieces(), "writing", "piece"))
         else:
@@ -149,6 +151,8 @@ class Input(Stream):
             write_labelled(clouds, labels, output, classes)
         except ValueError as error:
             raise UserError(f"{self.path}: {error}") from error
+        except LazrsError as error:  # it does not pass on the system's own error
+            raise UserError(f"{output}: it could not be written; the disk may be full ({error})") from error
 
     def _keeps_format(self, output: Path) -> bool:
         return self.path.suffix.lower()[:3] == output.suffix.lower()[:3]  # LAS and LAZ are one

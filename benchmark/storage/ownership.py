@@ -86,10 +86,11 @@ class Output:
             with folder_lock(self.folder, "receipts"):
                 self._move_in(draft, hashes)
 
-    def _move_in(self, draft: Path, hashes: dict[str, str]) -> None:
+    def _move_in(self, draft: Path, drafted: dict[str, str]) -> None:
         before = self._receipt()
-        stale = [] if self.keeps_stale else sorted({*before, *self.adopted} - hashes.keys())
-        self._check([*hashes, *stale], before, hashes)
+        hashes = {name: content for name, content in drafted.items() if not self._is_there(name, content, before)}
+        stale = [] if self.keeps_stale else sorted({*before, *self.adopted} - drafted.keys())
+        self._check([*hashes, *stale], before)
         after = {name: {content: self.source} for name, content in hashes.items()}
         if self.keeps_stale:
             after |= {name: before[name] for name in before.keys() - after.keys() if self._is_intact(name, before)}
@@ -110,32 +111,38 @@ class Output:
         with folder_lock(self.folder, "receipts") if self.has_receipt() else nullcontext():
             receipt = self._receipt()
             at_risk = [name for name in receipt if not self.keeps_stale or self.source in receipt[name].values()]
-            self._check(dict.fromkeys([*self.expected, *at_risk]), receipt, {})
+            self._check(dict.fromkeys([*self.expected, *at_risk]), receipt)
+
+    def _is_there(self, name: str, content: str, receipt: Receipt) -> bool:
+        """Whether a file that is not ours has that content already. It is left alone, and does not become ours."""
+        path = self.folder / name
+        may_replace = (self.overwrite or name in receipt or name in self.adopted) and not self._is_input(path)
+        return not may_replace and path.is_file() and content_hash(path) == content
+
+    def _is_input(self, path: Path) -> bool:
+        return path.exists() and any(other.exists() and path.samefile(other) for other in self.inputs)
 
     def _is_intact(self, name: str, receipt: Receipt) -> bool:
         return (self.folder / name).is_file() and content_hash(self.folder / name) in receipt[name]
 
-    def _check(self, names: Iterable[str], receipt: Receipt, new_hashes: dict[str, str]) -> None:
+    def _check(self, names: Iterable[str], receipt: Receipt) -> None:
         for name in names:
             path = self.folder / name
             if not os.path.lexists(path):
                 _check_parent_is_folder(path)
             elif path.is_dir():
                 raise UserError(f"{path}: it is a folder, where a file is to be written")
-            elif path.exists() and any(other.exists() and path.samefile(other) for other in self.inputs):
+            elif self._is_input(path):
                 raise UserError(f"{path}: this is an input, which is never overwritten")
             elif not (self.overwrite or name in self.adopted):
-                objection = self._objection(path, receipt.get(name, {}), new_hashes.get(name))
+                objection = self._objection(path, receipt.get(name, {}))
                 if objection:
                     raise UserError(f"{path}: {objection}. Add overwrite=true to replace it.")
 
-    def _objection(self, path: Path, written: dict[str, str], new_hash: str | None) -> str | None:
-        is_comparable = bool(written or new_hash) and path.is_file()
-        present = content_hash(path) if is_comparable else ""
-        if present == new_hash:
-            return None
+    def _objection(self, path: Path, written: dict[str, str]) -> str | None:
         if not written:
             return "it exists, and there is no record that this command wrote it"
+        present = content_hash(path) if path.is_file() else ""
         if present not in written:
             return "it has been changed since urbanbench wrote it"
         if self.source and written[present] != self.source:

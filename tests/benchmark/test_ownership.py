@@ -69,6 +69,13 @@ def test_another_input_a_strangers_file_and_the_input_are_refused(tmp_path):
         check_outputs(Output.file(tmp_path / "link", overwrite=True, inputs=[tmp_path / "mine"]))
 
 
+def test_a_strangers_file_with_the_same_contents_does_not_become_ours(tmp_path):
+    (tmp_path / "side").write_text("same")
+    write(Output.file(tmp_path / "main"), {"main": "1", "side": "same"})
+    write(Output.file(tmp_path / "main"), {"main": "2"})
+    assert contents(tmp_path) == {"main": "2", "side": "same"}
+
+
 def test_receipts_move_with_their_folder_and_name_no_place(tmp_path):
     write(Output.file(tmp_path / "client/out", "input"), {"out": "1"})
     moved = (tmp_path / "client").rename(tmp_path / "moved")
