@@ -12,7 +12,7 @@ import numpy as np
 from urbanbench.benchmark.cameras import GPS_DEVIATION_M, Camera
 from urbanbench.benchmark.errors import UserError, reading
 from urbanbench.benchmark.storage.digests import digest
-from urbanbench.benchmark.storage.files import PARTIAL, is_marked
+from urbanbench.benchmark.storage.files import is_marked
 from urbanbench.benchmark.storage.ownership import Output, content_hash
 from urbanbench.benchmark.system.machine import STREAMED, check_memory
 from urbanbench.benchmark.system.progress import counting
@@ -85,28 +85,21 @@ class Input(Stream):
             paths += tagged if isinstance(tagged, list) else [tagged]
         return [path.expanduser() for path in paths]
 
-    def members(self) -> list["Input"]:
-        """The clouds of a folder or a glob; none for a file or a workspace."""
+    def members(self, output: Path | None = None) -> list["Input"]:
+        """The clouds of a folder or a glob; none for a file or a workspace. The folder `output` is not searched."""
         is_glob = not self.path.exists() and re.search(r"[*?\[]", str(self.path))
         if not (is_glob or (self.path.is_dir() and not workspaces(self.path))):
             return []
-        return [replace(self, path=path) for path in matching(Path(), self.path) if PARTIAL not in str(path.parent)]
+        return [replace(self, path=path) for path in matching(Path(), self.path, output)]
 
     def members_with_outputs(self, folder: Path) -> list[tuple["Input", Path]]:
         """Each keeps its name, and its format if that can be written."""
-        if not (members := self.members()):
+        if not (members := self.members(folder)):
             return []
         if folder.is_file() or (not folder.exists() and (is_cloud(folder) or folder.suffix.lower() in MODEL_SUFFIXES)):
             raise UserError(f"{folder}: the input is several files, so the output must be a folder")
         top = Path(os.path.commonpath([member.path.absolute().parent for member in members]))
         pairs = [(member, _writable_format(folder / member.path.absolute().relative_to(top))) for member in members]
-        # Where the output folder lies in the input, the last run's outputs are not inputs.
-        earlier_outputs = {
-            target.resolve()
-            for member, target in pairs
-            if target.resolve() != member.path.resolve() and Output.file(target).has_receipt()
-        }
-        pairs = [(member, target) for member, target in pairs if member.path.resolve() not in earlier_outputs]
         inputs = {member.path.resolve() for member, _ in pairs}
         written_from: dict[Path, Path] = {}
         for member, target in pairs:

@@ -59,7 +59,7 @@ class Streaming:
             self.margin_points,
         )
         busy = f"{work}: another predict is at work there. Wait for it to end, or choose another output."
-        with locked(work / "lock", if_busy=busy), writing(work):
+        with locked(work / "lock", if_busy=busy):
             folder = stage_folder(work, "tiles", key)
             try:
                 counts = self._run(sources, outputs, folder)
@@ -96,7 +96,7 @@ class Streaming:
         with output.draft() as draft:
             source.write_labelled(draft / output.name, labels, self.model.classes)
             written = content_hash(draft / output.name)
-        marker.write_text(written)
+        write_text(marker, written)
 
     def _surveyed(self, sources: Sequence[Any], folder: Path) -> list[Any]:
         """What cannot be labelled is refused here, before any tile is written."""
@@ -210,7 +210,7 @@ def _append(path: Path, scene: Scene, rows: np.ndarray) -> None:
     buffer = io.BytesIO()  # straight to a file, numpy loses the end of an array unnoticed if the disk is full
     for array in (np.array(list(present)), *present.values()):
         np.save(buffer, array, allow_pickle=False)
-    with path.open("ab") as file:
+    with writing(path), path.open("ab") as file:
         file.write(buffer.getbuffer())
 
 

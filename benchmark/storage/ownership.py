@@ -155,11 +155,11 @@ class Output:
         return self.folder / RECEIPTS / f"{xxhash.xxh3_64_hexdigest(os.fsencode(self.name))}.receipt"
 
     def _receipt(self) -> Receipt:
-        """A damaged one vouches for nothing."""
+        """One that cannot be read vouches for nothing."""
         try:
             files = json.loads(self._receipt_path.read_bytes())
             return {name: dict(written) for name, written in files.items() if stays_inside(name)}
-        except (FileNotFoundError, NotADirectoryError, ValueError, TypeError, AttributeError):
+        except (OSError, ValueError, TypeError, AttributeError):
             return {}
 
     def _store(self, receipt: Receipt) -> None:

@@ -132,12 +132,12 @@ def test_an_edited_mesh_of_clusters_is_kept(cli):
     assert is_refused(cli(*predict), "a.clusters.ply") and Path("a.clusters.ply").read_bytes() == edited
 
 
-def test_a_point_far_above_a_street_leaves_its_model_alone(facades, tmp_path):
+def test_a_point_far_from_a_street_leaves_its_model_alone(facades, tmp_path):
     points = facades.points.copy()
     clean = api.predict("street", save_street(tmp_path / "a.ply", facades, points), tmp_path / "a.glb")
-    for sign in (1, -1):
-        points[0] = 0, 0, sign * 9e9
-        counts = api.predict("street", save_street(tmp_path / "b.ply", facades, points), tmp_path / f"{sign}.glb")
+    for axis, stray in enumerate([(-9e9, 0, 0), (0, 9e9, 0), (0, 0, 9e9)]):
+        points[0] = stray
+        counts = api.predict("street", save_street(tmp_path / "b.ply", facades, points), tmp_path / f"{axis}.glb")
         assert counts["facade"] == clean["facade"] and counts["window"] == pytest.approx(clean["window"], abs=3)
 
 
