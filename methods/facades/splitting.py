@@ -160,7 +160,7 @@ def _without_scraps(cloud: Cloud, street: Terraces, facades: np.ndarray) -> np.n
     # Clipped, so that a stray point's square cannot spill into the bits of the facade's number.
     corners = np.clip(np.floor(street.local[sample, :2]), -FARTHEST_SQUARE, FARTHEST_SQUARE)
     squares = np.unique(np.column_stack([facades[sample], corners]).astype(np.int64) @ [1 << 40, 1 << 20, 1])
-    areas = np.bincount((squares + (1 << 39)) >> 40, minlength=facades.max() + 1)
+    areas = np.bincount((squares.astype(np.int64) + (1 << 39)) >> 40, minlength=facades.max() + 1)
     return filled_from_nearest(cloud, np.where(areas[facades] >= min(SMALLEST_FACADE_M2, areas.max()), facades, 0))
 
 
