@@ -74,6 +74,18 @@ class Backbone(Part):
         configuration.out_indices = sorted({-(-last * stage // STAGES) for stage in range(1, STAGES + 1)})
         return MODEL_FOR_BACKBONE_MAPPING[kind], configuration
 
+    def _renamed_weights(self) -> dict[str, np.ndarray]:
+        """transformers renames layers between its releases, and knows their earlier names."""
+        kind, configuration = self._architecture()
+        stored = {name: torch.from_numpy(values) for name, values in self.weights.items()}
+        with _quietly():
+            network, loading = kind.from_pretrained(
+                None, config=configuration, state_dict=stored, output_loading_info=True
+            )
+        if loading["missing_keys"]:
+            raise Unsuited("the model's backbone was saved with a newer transformers: pip install -U transformers")
+        return weights_of(network)
+
     def started(self, runtime: Runtime) -> Callable[[np.ndarray], torch.Tensor]:
         """From RGB, a whole number of patches high and wide, to (rows, columns, channels) features of the patches."""
         from transformers import AttentionInterface
@@ -82,10 +94,11 @@ class Backbone(Part):
         kind, configuration = self._architecture()
         with no_init_weights():
             network = kind(configuration)
+        weights = self.weights if self.weights.keys() == network.state_dict().keys() else self._renamed_weights()
         if runtime == Runtime(torch.device("cpu"), torch.bfloat16) and network.is_backend_compatible():
             AttentionInterface.register(ATTENTION, attention_in_blocks)
             network.set_attn_implementation(ATTENTION)
-        network = runtime.loaded(network, self.weights).to(runtime.dtype)
+        network = runtime.loaded(network, weights).to(runtime.dtype)
 
         def features(pixels: np.ndarray) -> torch.Tensor:
             image = runtime.put((pixels - self.mean) / self.deviation).to(runtime.dtype).permute(2, 0, 1)[None]
