@@ -95,13 +95,16 @@ class Pairing(Generic[Item]):
         if not best:
             return None
         if len(best) > 1:
-            raise UserError(f"{self._place}{text} could be {best[0].text} or {best[1].text}; match their paths")
-        first, *others = self._claimants[best[0].text]
+            raise UserError(
+                f"{self._place}{text} could be {best[0].text} or {best[1].text}; the relative paths must agree"
+            )
+        item = best[0].text
+        first, *others = self._claimants[item]
         if others:
             raise UserError(
-                f"{self._place}{best[0].text} fits both {first.text} and {others[0].text}; match their paths"
+                f"{self._place}{item} fits both {first.text} and {others[0].text}; the relative paths must agree"
             )
-        return self._items[best[0].text]
+        return self._items[item]
 
     def _fit(self, name: Name, item: Name) -> tuple[int, ...]:
         """Greater is better, and empty is none."""
