@@ -14,7 +14,7 @@ folds: 3
 threads: null # every core
 device: auto # of the neural methods: a GPU if there is one; or cpu, or cuda
 results: results
-cache: true
+cache: true # false measures again, in a sweep too
 cache_dir: null # .cache under results
 resume: true # a sweep skips the jobs that already have a record
 tracking: true

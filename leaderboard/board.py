@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from urbanbench.benchmark.storage.records import Record, flattened, is_error
+from urbanbench.benchmark.storage.privacy import public_record
+from urbanbench.benchmark.storage.records import Record, flattened, less_is_better
 from urbanbench.leaderboard.uncertainty import Bootstrap, interval, is_tied
 
 SCORE_NAMES = {"miou": "mean IoU", "split_accuracy": "split accuracy", "mean_error_m": "mean error"}
@@ -23,6 +24,7 @@ class Row:
 
     label: str
     records: list[Record]
+    less_is_better: bool
     on_front: bool = False
     interval: tuple[float, float] | None = None  # 95%, over blocks
     tied: bool = False  # it is the best, or cannot be told apart from the best
@@ -52,7 +54,7 @@ class Row:
     @property
     def merit(self) -> float:
         """More is better."""
-        return -self.score if is_error(self.records[0]["score"]) else self.score
+        return -self.score if self.less_is_better else self.score
 
     @property
     def competes(self) -> bool:
@@ -98,14 +100,24 @@ class Board:
         return SCORE_NAMES.get(self.score, self.score)
 
     @property
+    def less_is_better(self) -> bool:
+        return self.rows[0].less_is_better
+
+    @property
+    def direction_is_assumed(self) -> bool:
+        """Whether more ranks as better only because neither the records nor the score's name say otherwise."""
+        is_stated = any("higher_is_better" in record for row in self.rows for record in row.records)
+        return not (is_stated or self.less_is_better or self.score in (*SCORE_NAMES, "accuracy"))
+
+    @property
     def axis_name(self) -> str:
-        if is_error(self.score):
+        if self.less_is_better:
             return f"{self.score_name}{' in metres' * self.score.endswith('_m')} (less is better)"
         return f"{self.score_name} in % (more is better)"
 
     @property
     def digits(self) -> int:
-        return 3 if is_error(self.score) else 2
+        return 3 if self.less_is_better else 2
 
     @property
     def by_class(self) -> str:
@@ -136,15 +148,18 @@ def boards_of(records: Iterable[Record]) -> list[Board]:
     for group in grouped(
         finished.values(), lambda record: [record["dataset"]["fingerprint"], record["task"], record["score"]]
     ):
-        rows = [Row(_label(runs[0]), runs) for runs in grouped(group, _row_key)]
+        # The latest word on the score's direction holds for the whole board.
+        latest = max(group, key=lambda record: ("higher_is_better" in record, str(record.get("created"))))
+        runs_by_row = [list(map(public_record, runs)) for runs in grouped(group, _row_key)]
+        rows = [Row(_label(runs[0]), runs, less_is_better(latest)) for runs in runs_by_row]
         repeated = Counter((row.label, row.machine) for row in rows)
         for row in rows:
             if repeated[row.label, row.machine] > 1:
                 row.label += f" [{max(str(record.get('created')) for record in row.records)[:19]}]"
         rows.sort(key=lambda row: (-row.merit, row.label))
         _mark_front(rows)
-        first = group[0]
-        _mark_uncertainty(rows, first["score"])
+        first = runs_by_row[0][0]
+        _mark_uncertainty(rows)
         boards.append(
             Board(first["dataset"]["name"], first["dataset"]["fingerprint"], first["task"], first["score"], rows)
         )
@@ -155,6 +170,7 @@ def _row_key(record: Record) -> Any:
     config = record["config"]
     return [
         record["method"]["name"],
+        record["method"].get("paths"),
         config.get("method"),
         config.get("rules"),
         config.get("task"),
@@ -182,10 +198,12 @@ def _mark_front(rows: list[Row]) -> None:
             best[row.machine] = (time, row.merit)
 
 
-def _mark_uncertainty(rows: list[Row], score: str) -> None:
+def _mark_uncertainty(rows: list[Row]) -> None:
     """`rows` are in order of merit."""
     bootstrap, leader, best = Bootstrap(), next((row for row in rows if row.competes), None), None
     for row in rows:
         if found := bootstrap.scores(row.seeds):
             row.interval, best = interval(found[1]), found if row is leader else best
-            row.tied = bool(row.competes and best and best[0] == found[0] and is_tied(found[1], best[1], score))
+            row.tied = bool(
+                row.competes and best and best[0] == found[0] and is_tied(found[1], best[1], row.less_is_better)
+            )

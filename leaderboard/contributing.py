@@ -7,8 +7,18 @@ import numpy as np
 
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.storage.files import atomically
-from urbanbench.benchmark.storage.privacy import public_config
-from urbanbench.benchmark.storage.records import BLOCKS, FILE_NAME, SCENE, Record, may_be_shown, read_records, slug
+from urbanbench.benchmark.storage.privacy import last_part, public_record
+from urbanbench.benchmark.storage.records import (
+    BLOCKS,
+    FILE_NAME,
+    SCENE,
+    Record,
+    is_error,
+    less_is_better,
+    may_be_shown,
+    read_records,
+    slug,
+)
 from urbanbench.leaderboard.site.scenes import thinned
 from urbanbench.leaderboard.uncertainty import ratios_of
 
@@ -21,9 +31,7 @@ def fault_of(record: Record) -> str | None:
         return f"the run {record['status'].replace('skipped', 'was skipped')}"
     if record["config"].get("split") not in ("test", "validation"):
         return "only the test and validation splits are ranked"
-    if (public := {key: record.get(key) for key in ("config", "dataset", "method", "command")}) != public_config(
-        public
-    ):
+    if public_record(record) != record:
         return "it holds a path, an address or a credential"
     try:
         ratios = ratios_of(record)
@@ -31,6 +39,10 @@ def fault_of(record: Record) -> str | None:
         return str(error)
     if ratios is None:
         return f"its {record['score']} cannot be checked against {BLOCKS}"
+    if any(last_part(name) != name.partition("/")[2] for name in ratios.names if "/" in name):
+        return f"its {BLOCKS} holds a path"
+    if less_is_better(record) != is_error(record["score"]):
+        return f"it ranks {record['score']} the wrong way round"
     stated, found = record["metrics"][record["score"]], ratios.scores(np.ones((1, len(ratios.names))))[0]
     return f"it says {stated:.4f}, but its blocks give {found:.4f}" if abs(stated - found) > TOLERANCE else None
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from urbanbench.benchmark.storage.records import is_error
 from urbanbench.leaderboard.board import Board, Row
 
 Table = Sequence[Sequence[str]]  # the header, then the rows
@@ -167,6 +168,10 @@ def notes(board: Board) -> list[str]:
     found = [
         f"Fingerprint {board.fingerprint}." + (f" Timed on {board.machines[0]}." if len(board.machines) == 1 else "")
     ]
+    if board.direction_is_assumed:
+        found.append(f"These records do not say which way {board.score} goes, so more ranks as better.")
+    elif board.less_is_better and not is_error(board.score):
+        found.append("Less is better.")
     if any(not row.undisturbed and row.seconds("test_s") is not None for row in board.rows):
         found.append("Times in brackets are not ranked: the run shared its cores, or was timed elsewhere.")
     return found

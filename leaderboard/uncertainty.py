@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from urbanbench.benchmark.errors import UserError, note, reading
-from urbanbench.benchmark.storage.records import BLOCKS, Record, is_error
+from urbanbench.benchmark.storage.records import BLOCKS, Record
 
 RESAMPLES, LEAST_BLOCKS = 1000, 3
 TAILS = (0.025, 0.975)
@@ -26,7 +26,28 @@ class Ratios(NamedTuple):
         return shares.sum(axis=1) / np.maximum(np.count_nonzero(denominators, axis=1), 1)
 
 
-def ratios_of(record: Record) -> Ratios | None:
+class Kappas(NamedTuple):
+    """Cohen's kappa in percent, as the mean over scenes. A block's name starts with its scene's number."""
+
+    names: tuple[str, ...]
+    matrices: np.ndarray  # (blocks, classes, classes + 1)
+
+    def scores(self, counts: np.ndarray) -> np.ndarray:
+        """As `Ratios.scores`. A scene in which chance alone is always right has no kappa, and is left out."""
+        scene_of = np.array([name.partition("/")[0] for name in self.names])
+        total = np.zeros(len(counts))
+        scenes = np.zeros(len(counts))
+        for scene in np.unique(scene_of):
+            confusion = np.tensordot(counts[:, scene_of == scene], self.matrices[scene_of == scene], axes=1)
+            size = confusion.sum(axis=(1, 2))
+            by_chance = (confusion.sum(axis=2) * confusion.sum(axis=1)[:, :-1]).sum(axis=1)
+            room = size**2 - by_chance
+            total += (size * np.trace(confusion, axis1=1, axis2=2) - by_chance) / np.maximum(room, 1)
+            scenes += room > 0
+        return 100 * total / np.maximum(scenes, 1)
+
+
+def ratios_of(record: Record) -> Ratios | Kappas | None:
     """None if the record has no blocks, or a score that cannot be made from them."""
     if "folder" not in record or not (path := record["folder"] / BLOCKS).exists():
         return None
@@ -43,6 +64,8 @@ def ratios_of(record: Record) -> Ratios | None:
                 return Ratios(
                     names, 100 * np.trace(values, axis1=1, axis2=2)[:, None], values.sum(axis=(1, 2))[:, None]
                 )
+            case "kappa" if record["task"] == "ground":
+                return Kappas(names, values)
             case "split_accuracy":
                 return Ratios(names, 100 * values[:, :1], values.sum(axis=1, keepdims=True))
             case "mean_error_m":
@@ -80,6 +103,6 @@ def interval(scores: np.ndarray) -> tuple[float, float]:
     return float(ordered[round(TAILS[0] * (len(scores) - 1))]), float(ordered[round(TAILS[1] * (len(scores) - 1))])
 
 
-def is_tied(scores: np.ndarray, best: np.ndarray, score: str) -> bool:
+def is_tied(scores: np.ndarray, best: np.ndarray, less_is_better: bool) -> bool:
     """Whether the 95% interval of its lag behind the best reaches zero."""
-    return interval((scores - best) * (1 if is_error(score) else -1))[0] <= 0
+    return interval((scores - best) * (1 if less_is_better else -1))[0] <= 0

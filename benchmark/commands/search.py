@@ -13,7 +13,7 @@ from urbanbench.benchmark.configs.composing import TEXT_KEYS, Composer
 from urbanbench.benchmark.errors import UserError, note
 from urbanbench.benchmark.runs.job import Job
 from urbanbench.benchmark.runs.sweep import run_jobs
-from urbanbench.benchmark.storage.records import is_error
+from urbanbench.benchmark.storage.records import less_is_better
 
 AVERAGED = ("seed", "fold", "dataset.seed")
 RANDOM_TRIALS = 5
@@ -29,7 +29,7 @@ def search(composer: Composer, arguments: Sequence[str], trials: int) -> tuple[l
         raise UserError("settings are chosen on split=validation only")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0, n_startup_trials=RANDOM_TRIALS))
-    scores: list[tuple[float, list[str], str]] = []
+    scores: list[tuple[float, list[str], str, float]] = []
     for number in range(1, trials + 1):
         trial = study.ask(space)
         chosen = [
@@ -42,13 +42,14 @@ def search(composer: Composer, arguments: Sequence[str], trials: int) -> tuple[l
             study.tell(trial, state=optuna.trial.TrialState.FAIL)
             continue
         name = records[0]["score"]
-        cost = statistics.fmean(record["metrics"][name] for record in records) * (1 if is_error(name) else -1)
+        value = statistics.fmean(record["metrics"][name] for record in records)
+        cost = value if less_is_better(records[0]) else -value
         study.tell(trial, cost)
-        scores.append((cost, chosen, name))
+        scores.append((cost, chosen, name, value))
     if not scores:
         raise UserError("every trial failed; see above")
-    cost, chosen, name = min(scores)
-    return chosen, name, cost if is_error(name) else -cost
+    _, chosen, name, value = min(scores)
+    return chosen, name, value
 
 
 def _distribution(argument: str) -> BaseDistribution | None:

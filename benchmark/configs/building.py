@@ -15,7 +15,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from urbanbench.benchmark.errors import Unsuited, UserError, unknown
 from urbanbench.benchmark.types import Split
 
-LABELS = ("name", "about", "redistributable")  # for people; not passed on
+LABELS = ("name", "about", "redistributable", "higher_is_better")  # for the record; not passed on
 WRAPPERS = ("projection", "smoothing")  # keys of a method that wrap it as their `source`, innermost first
 
 Seed = Annotated[int, Field(ge=0, lt=2**31)]

@@ -10,10 +10,13 @@ from typing import Any
 import numpy as np
 
 from urbanbench.benchmark.method import ImageMethod, Method
+from urbanbench.benchmark.runs.watching import Watch, is_current
 from urbanbench.benchmark.storage import archive
 from urbanbench.benchmark.storage.digests import digest, method_digest
 from urbanbench.benchmark.storage.files import locked
-from urbanbench.benchmark.system.machine import hardware, peak_memory_mb
+from urbanbench.benchmark.storage.user_code import UserCode
+from urbanbench.benchmark.system.machine import hardware
+from urbanbench.benchmark.system.memory import PeakMemory
 from urbanbench.benchmark.timing import Timing, batch_size, charge, measured, measured_warm, untimed
 from urbanbench.benchmark.types import Example, Prediction, Scene
 
@@ -21,6 +24,8 @@ from urbanbench.benchmark.types import Example, Prediction, Scene
 @dataclass
 class Cache:
     folder: Path
+    memory: PeakMemory
+    watch: Watch
     hits: set[str] = field(default_factory=set)
     written: set[Path] = field(default_factory=set)
     peak_mb: float = 0.0  # the most memory that a reused stage needed
@@ -31,36 +36,59 @@ class Cache:
             lambda inner: _Cached(inner, self) if inner.worth_caching else copy.deepcopy(inner)
         )
 
-    def remember(self, stage: str, key: Callable[[], str], compute: Callable[[], Any]) -> Any:
-        """The stage's value. The run is charged what computing it took, and nothing for the cache's own work."""
+    def remember(
+        self, stage: str, key: Callable[[], str], compute: Callable[[], Any], is_users: bool
+    ) -> tuple[Any, dict[str, str]]:
+        """The stage's value, and what the user's code was seen to depend on.
+
+        The run is charged what computing the value took, and nothing for the cache's own work.
+        """
         with untimed():
             path = self.folder / f"{stage}-{key()}.npz"
             # A job that needs what another is computing waits for it.
             with locked(path.with_suffix(".lock")):
-                try:
-                    entry = archive.load(path)
-                    value, timing = entry["value"], Timing(**entry["timing"])
-                    self.peak_mb = max(self.peak_mb, entry["peak_mb"])
-                    if path not in self.written:
-                        self.hits.add(stage)
-                except Exception:  # absent, damaged, or holding what cannot be loaded safely
-                    if stage == "fit":
-                        with measured() as timing:
-                            value = compute()
-                    else:
-                        value, timing = measured_warm(compute)
-                    self.written.add(path)
-                    with suppress(Exception):  # a full disk or an unusual model costs only the next run's time
-                        archive.save({"value": value, "timing": asdict(timing), "peak_mb": peak_memory_mb()}, path)
-        charge(replace(timing, compile_s=0))
-        return value
+                entry = self._reused(stage, path) or self._computed(stage, path, compute, is_users)
+        charge(replace(Timing(**entry["timing"]), compile_s=0))
+        return entry["value"], entry["dependencies"]
+
+    def _reused(self, stage: str, path: Path) -> dict[str, Any] | None:
+        try:
+            entry = archive.load(path)
+        except Exception:  # absent, damaged, or holding what cannot be loaded safely
+            return None
+        if not is_current(entry["dependencies"]):
+            return None
+        self.watch.adopt(entry["dependencies"])
+        self.peak_mb = max(self.peak_mb, entry["peak_mb"])
+        if path not in self.written:
+            self.hits.add(stage)
+        return entry
+
+    def _computed(self, stage: str, path: Path, compute: Callable[[], Any], is_users: bool) -> dict[str, Any]:
+        if stage == "fit":
+            with measured() as timing:
+                value = compute()
+        else:
+            value, timing = measured_warm(compute)
+        entry = {"value": value, "timing": asdict(timing), "peak_mb": self.memory.megabytes()}
+        entry["dependencies"] = self.watch.states() if is_users else {}
+        self.written.add(path)
+        with suppress(Exception):  # a full disk or an unusual model costs only the next run's time
+            archive.save(entry, path)
+        return entry
+
+
+def whereabouts(code: UserCode) -> list[str]:
+    """A copy of the code in another folder finds other files beside it, so it must not pass for the original."""
+    return [str(Path.cwd()), *sorted(code.states)] if code.states else []
 
 
 class _Cached(Method):
     def __init__(self, method: Method, cache: Cache) -> None:
         self.method, self._unfitted, self._cache = method, method, cache
+        self._whereabouts = whereabouts(UserCode.of(method))
         # Times are stored too, so they must not pass from one machine to another.
-        self._settings = digest(method_digest(method), hardware())
+        self._settings = digest(method_digest(method), hardware(), self._whereabouts)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "_Cached":
         return copy.copy(self)  # `fit` replaces the inner method whole, and the cache must stay shared
@@ -72,15 +100,12 @@ class _Cached(Method):
             return method
 
         with untimed():
-            self._key = digest(self._settings, examples, seed)
-        self.method = self._cache.remember("fit", lambda: self._key, fitted)
+            key = digest(self._settings, examples, seed)
+        self.method, dependencies = self._cache.remember("fit", lambda: key, fitted, bool(self._whereabouts))
+        self._key = digest(key, dependencies)
 
     def predict(self, scene: Scene) -> Prediction:
-        return Prediction(
-            **self._cache.remember(
-                "predict", lambda: digest(self._key, scene), lambda: vars(self.method.predict(scene))
-            )
-        )
+        return Prediction(**self._remembered("predict", scene, lambda: vars(self.method.predict(scene))))
 
     def with_innermost(self, change: Callable[[Method], Method]) -> Method:
         return change(self)
@@ -99,6 +124,7 @@ class _Cached(Method):
             yield from self._remembered_photos(batch)
 
     def _remembered_photos(self, batch: Scene) -> list[np.ndarray]:
-        return self._cache.remember(
-            "photos", lambda: digest(self._key, batch), lambda: list(self.method.predict_photos(batch))
-        )
+        return self._remembered("photos", batch, lambda: list(self.method.predict_photos(batch)))
+
+    def _remembered(self, stage: str, scene: Scene, compute: Callable[[], Any]) -> Any:
+        return self._cache.remember(stage, lambda: digest(self._key, scene), compute, bool(self._whereabouts))[0]

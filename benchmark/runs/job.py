@@ -18,10 +18,19 @@ from urbanbench.benchmark.errors import Unsuited, UserError, one_line
 from urbanbench.benchmark.images import check_photos
 from urbanbench.benchmark.method import Method, check_needs
 from urbanbench.benchmark.runs.cache import Cache
+from urbanbench.benchmark.runs.identity import Identity
 from urbanbench.benchmark.runs.warming import warm_up
+from urbanbench.benchmark.runs.watching import Watch
 from urbanbench.benchmark.storage.digests import digest, method_digest, own_code
 from urbanbench.benchmark.storage.files import locked
-from urbanbench.benchmark.storage.privacy import public_config, public_message
+from urbanbench.benchmark.storage.privacy import (
+    hidden_paths,
+    public_config,
+    public_message,
+    public_override,
+    public_record,
+    without_secrets,
+)
 from urbanbench.benchmark.storage.records import (
     BLOCKS,
     CURVES,
@@ -29,13 +38,18 @@ from urbanbench.benchmark.storage.records import (
     FORMAT,
     LOCKS,
     Record,
+    flattened,
+    is_error,
     read_record,
     slug,
     write_record,
 )
+from urbanbench.benchmark.storage.user_code import UserCode, is_outside
 from urbanbench.benchmark.system.devices import DeviceName, using_device
-from urbanbench.benchmark.system.machine import hardware, library_versions, peak_memory_mb, reset_peak_memory
+from urbanbench.benchmark.system.machine import hardware, library_versions
+from urbanbench.benchmark.system.memory import PeakMemory
 from urbanbench.benchmark.system.threads import using_threads
+from urbanbench.benchmark.tasks.directions import higher_is_better
 from urbanbench.benchmark.tasks.labelling import TRUE_FACADES, Outcome, Points, Task, with_true_facades
 from urbanbench.benchmark.tasks.splits import located
 from urbanbench.benchmark.timing import Timing, measured, measured_warm
@@ -68,9 +82,11 @@ class Job:
         self.settings = settings_from(Settings, config)
         self.results = self.settings.results.expanduser()
         self.described = describe({key: config[key] for key in RECORDED})
-        self.dataset, self.task, self.method = (_name(self.described[key]) for key in ("dataset", "task", "method"))
-        self.method = config.get("name") or self.method
-        self.changes = [public_message(change, self.described) for change in config.get("changes", [])]
+        self.cache_dir = (self.settings.cache_dir or self.results / ".cache").expanduser()
+        self.dataset = self._public_name(_name(self.described["dataset"]))
+        self.task = _name(self.described["task"])
+        self.method = self._public_name(config.get("name") or _name(self.described["method"]))
+        self.changes = self._public_words(config.get("changes", []))
 
     @property
     def title(self) -> str:
@@ -81,9 +97,16 @@ class Job:
         task, metrics = (build(self.config[key], key) for key in ("task", "metrics"))
         if not isinstance(metrics, dict) or not all(map(callable, metrics.values())):
             raise UserError("a metric's config must begin with the line '# @package metrics.NAME'")
-        method = task.adapted(build_method(self.config))
+        watch = Watch()
+        with watch.watching(self._names_outside_code()):
+            method = task.adapted(build_method(self.config))
+        method_code = UserCode.of(method)
+        watch.expect(method_code)
         with using_threads(self.settings.threads), using_device(self.settings.device):
-            split = self.load(task)
+            dataset = build(self.config["dataset"], "dataset")
+            code = UserCode.of(dataset, task, metrics)
+            code.states |= method_code.states
+            split = self._split_of(dataset, task)
             task.check(split.test, split.name)
             fingerprint = self._fingerprint(split)
             if TRUE_FACADES in method.needs():
@@ -92,27 +115,31 @@ class Job:
                 check_needs(method, example.scene, split.name)
             settings = [self.described["task"], self.described["metrics"], self.method, self.settings.seed]
             settings.append(self.settings.device)
-            identity = digest(fingerprint, method_digest(method), settings, hardware())
+            identity = Identity(digest(fingerprint, method_digest(method), settings, hardware()), code, self.cache_dir)
             # Two sweeps that hold the same job do it once.
-            with locked(self.results / LOCKS / identity) if resume else nullcontext():
-                earlier = sorted(self.results.glob(f"{self._folder(identity).name}*")) if resume else []
+            with locked(self.results / LOCKS / identity.known) if resume else nullcontext():
+                earlier = sorted(self.results.glob(f"{self._folder(identity.expected()).name}*")) if resume else []
                 if folder := next(filter(_is_finished, earlier), None):
                     return folder, False
                 if "photos" in method.needs():
                     check_photos(split.train + split.test)
                 split = replace(split, train=tuple(map(located, split.train)))
-                warm_up(method, task, split)
-                before_timing()
-                reset_peak_memory()
-                outcome, measurements = self._measure(method, task, split)
-                return self.finish(identity, split, fingerprint, outcome, task, metrics, measurements), True
+                with watch.watching(bool(method_code.states)), PeakMemory() as memory:
+                    warm_up(method, task, split)
+                    before_timing()
+                    memory.reset()
+                    outcome, measurements = self._measure(method, task, split, Cache(self.cache_dir, memory, watch))
+                seen = watch.states() if method_code.states else {}
+                measurements["versions"] = self._versions() | identity.version(seen)
+                folder = self.finish(identity.settled(seen), split, fingerprint, outcome, task, metrics, measurements)
+                return folder, True
 
     def score(self, predictions: Any, test_s: float | None) -> Path:
         """Record labels that other software made."""
         task, metrics = (build(self.config[key], key) for key in ("task", "metrics"))
         if task.output not in ("points", "images"):
             raise UserError("score takes labels: use task=points or task=images")
-        split = self.load(task)
+        split = self._split_of(build(self.config["dataset"], "dataset"), task)
         task.check(split.test, split.name)
         outcome = task.compare(split.test, predictions.read(task.output, split.test))
         timing: Record = {"train_s": None, "test_s": test_s, "stages": {}, "shared_cores": False}
@@ -122,11 +149,14 @@ class Job:
             digest(fingerprint, outcome.blocks), split, fingerprint, outcome, task, metrics, measurements
         )
 
+    def _names_outside_code(self) -> bool:
+        config = flattened({key: self.described[key] for key in ("method", "rules")})
+        return any(is_outside(str(value)) for key, value in config.items() if key.endswith("_target_"))
+
     def _fingerprint(self, split: Split) -> str:
         return digest(split.train, split.test, self.settings.split == "oob")
 
-    def load(self, task: Task) -> Split:
-        dataset = build(self.config["dataset"], "dataset")
+    def _split_of(self, dataset: Any, task: Task) -> Split:
         split = dataset if isinstance(dataset, Split) else dataset.load()
         if self.settings.split == "validation":
             return task.held_out(split.name, split.train, self.settings.fold, self.settings.folds)
@@ -134,9 +164,8 @@ class Job:
             return Split(f"{split.name}, out of bag", split.train, tuple(map(located, split.train)))
         return split
 
-    def _measure(self, method: Method, task: Task, split: Split) -> tuple[Outcome, dict[str, Any]]:
+    def _measure(self, method: Method, task: Task, split: Split, cache: Cache) -> tuple[Outcome, dict[str, Any]]:
         out_of_bag = self.settings.split == "oob"
-        cache = Cache((self.settings.cache_dir or self.results / ".cache").expanduser())
         method = cache.wrap(method) if self.settings.cache and not out_of_bag else copy.deepcopy(method)
         with measured() as train:
             if out_of_bag:
@@ -150,7 +179,7 @@ class Job:
             outcome = _out_of_bag_outcome(task, split, rows, probabilities)
         return outcome, {
             "timing": timing_entry(train, test) | {"cached": sorted(cache.hits)},
-            "peak_rss_mb": round(max(peak_memory_mb(), cache.peak_mb), 1),
+            "peak_rss_mb": round(max(cache.memory.megabytes(), cache.peak_mb), 1),
             "hardware": hardware(),
             "given_truth": TRUE_FACADES in method.needs(),
             "curves": train.curves,
@@ -168,15 +197,24 @@ class Job:
     ) -> Path:
         confusion = np.sum(list(outcome.blocks.values()), axis=0)
         scores: dict[str, Any] = {}
-        for metric in metrics.values() if task.scores_labels else ():
-            scores |= metric(confusion, split.classes)
+        metric_of: dict[str, str] = {}
+        for key, metric in metrics.items() if task.scores_labels else ():
+            own = metric(confusion, split.classes)
+            scores |= own
+            metric_of |= dict.fromkeys(own, key)
         scores = describe((outcome.scores or {}) | scores)
         ranked = [name for name in (task.headline, *scores) if isinstance(scores.get(name), float)]
         if not ranked:
             raise UserError("none of the chosen metrics gives a score to rank by")
+        score = ranked[0]
+        if key := metric_of.get(score, ""):
+            rises = higher_is_better(score, metrics[key], self.config["metrics"][key], split.classes)
+        else:
+            rises = not is_error(score)
         curves = measurements.pop("curves", None)
-        record: Record = self._header("ok") | {"score": ranked[0], "metrics": scores} | measurements
-        record["dataset"] = {"name": public_message(split.name, self.described), "fingerprint": fingerprint}
+        record: Record = self._header("ok") | {"score": score, "higher_is_better": rises, "metrics": scores}
+        record |= measurements
+        record["dataset"] = {"name": self._public_name(split.name), "fingerprint": fingerprint}
         record["dataset"] |= {"reconstruction_s": split.reconstruction_s} if split.reconstruction_s else {}
         record["id"] = digest(identity, record["created"])
 
@@ -188,7 +226,7 @@ class Job:
 
         names = (self._folder(identity + f"-{repeat}" * (repeat > 1)) for repeat in itertools.count(1))
         with locked(self.results / LOCKS / f"{identity}-name"):
-            write_record(folder := next(name for name in names if not name.exists()), record, add_files)
+            write_record(folder := next(name for name in names if not name.exists()), public_record(record), add_files)
         shutil.rmtree(self._failure_folder(), ignore_errors=True)
         return folder
 
@@ -200,7 +238,7 @@ class Job:
             "id": digest(self.described, record["created"]),
         }
         shutil.rmtree(folder := self._failure_folder(), ignore_errors=True)
-        write_record(folder, record)
+        write_record(folder, public_record(record))
         return folder
 
     def _header(self, status: str) -> Record:
@@ -211,13 +249,26 @@ class Job:
             "created": datetime.now(UTC).isoformat(),
             "dataset": {"name": self.dataset},
             "task": self.task,
-            "method": {"name": self.method, "changes": self.changes},
+            "method": {"name": self.method, "changes": self.changes} | self._paths_digest(),
             "seed": self.settings.seed,
             "config": public_config(self.described),
-            "command": self.config.get("command")
-            and [public_message(word, self.described) for word in self.config["command"]],
-            "versions": {**library_versions(), "code": own_code()},
+            "command": self.config.get("command") and self._public_words(self.config["command"]),
+            "versions": self._versions(),
         }
+
+    def _versions(self) -> dict[str, str]:
+        return {**library_versions(), "code": own_code()}
+
+    def _paths_digest(self) -> dict[str, str]:
+        """Tells apart methods whose configs differ only in what the record hides."""
+        paths = hidden_paths({key: self.described[key] for key in ("method", "rules", "task")})
+        return {"paths": digest(paths)} if paths else {}
+
+    def _public_name(self, name: str) -> str:
+        return public_message(public_config(name, ("name",)), self.described)
+
+    def _public_words(self, words: list[str]) -> list[str]:
+        return [without_secrets(public_override(word), self.described) for word in words]
 
     def _folder(self, identity: str) -> Path:
         return self.results / f"{slug(self.dataset, self.task, self.method)}-{identity}"

@@ -22,7 +22,8 @@ def run_jobs(jobs: Sequence[Job], is_sweep: bool, launching: Sequence[str] = ())
         job.results.mkdir(parents=True, exist_ok=True)
 
     def order(job: Job) -> dict[str, Any]:
-        return {"config": job.config, "resume": is_sweep and job.settings.resume, "beside": False, "path": sys.path}
+        resume = is_sweep and job.settings.resume and job.settings.cache
+        return {"config": job.config, "resume": resume, "beside": False, "path": sys.path}
 
     def collect(index: int, answer: Answer) -> None:
         if answer.folder is None:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import pickle
-import sys
 import uuid
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -13,6 +12,7 @@ import joblib
 import numpy as np
 import xxhash
 
+from urbanbench.benchmark.storage.user_code import UserCode
 from urbanbench.benchmark.system.machine import library_versions
 
 
@@ -53,35 +53,15 @@ def own_code() -> str:
     import urbanbench.benchmark
 
     root = Path(urbanbench.benchmark.__file__).parents[1]
-    files = sorted(path for folder in ("benchmark", "methods") for path in (root / folder).rglob("*.py"))
+    folders = ("benchmark", "methods", "datasets/street")  # some methods learn from generated streets
+    files = sorted(path for folder in folders for path in (root / folder).rglob("*.py"))
     return digest([path.read_bytes().replace(b"\r\n", b"\n") for path in files])
 
 
 def method_digest(method: Any) -> str:
     """Of an unfitted method's settings, and of the code behind it, ours or not."""
-    outside = []
-    for name in sorted(set(_modules(method, set()))):
-        package = name.partition(".")[0]
-        if package != "urbanbench" and package not in sys.stdlib_module_names and name in sys.modules:
-            source = getattr(sys.modules[name], "__file__", None)
-            outside.append((name, source and Path(source), str(getattr(sys.modules[package], "__version__", ""))))
     try:
         settings = joblib.hash(method)
     except pickle.PicklingError:  # a lambda or a local class cannot be told from another, so it is never reused
         settings = uuid.uuid4().hex
-    return digest(settings, own_code(), library_versions(), outside)
-
-
-def _modules(value: Any, seen: set[int]) -> Iterator[str]:
-    if id(value) in seen:
-        return
-    seen.add(id(value))
-    yield from (kind.__module__ for kind in type(value).__mro__)
-    if callable(value) and hasattr(value, "__qualname__"):
-        yield value.__module__ or ""
-    elif isinstance(value, list | tuple | dict) or hasattr(value, "__dict__"):
-        inner = (
-            value if isinstance(value, list | tuple) else (value if isinstance(value, dict) else vars(value)).values()
-        )
-        for item in inner:
-            yield from _modules(item, seen)
+    return digest(settings, own_code(), library_versions(), UserCode.of(method).portable())

@@ -61,6 +61,7 @@ class _Finished(BaseModel, strict=True):
     command: list[str] | None = None
     config: dict[str, Any]
     score: str
+    higher_is_better: bool | None = None
     metrics: dict[str, FiniteFloat | dict[str, Any] | list[Any] | None]
     timing: _Timing
     peak_rss_mb: FiniteFloat | None
@@ -90,8 +91,14 @@ def read_record(path: Path) -> Record:
 
 
 def is_error(score: str) -> bool:
-    """Whether less is better. All other scores are percentages."""
+    """Whether its name says that less is better."""
     return "error" in score
+
+
+def less_is_better(record: Record) -> bool:
+    """Of its `score`. A record that does not say goes by the name."""
+    stated = record.get("higher_is_better")
+    return is_error(record["score"]) if stated is None else not stated
 
 
 def may_be_shown(record: Record) -> bool:
@@ -130,10 +137,13 @@ def write_record(folder: Path, record: Record, add_files: Callable[[Path], None]
         partial.mkdir()
         if add_files:
             add_files(partial)
-        text = json.dumps(record, indent=1, allow_nan=False)
-        # Rows of numbers go on one line each.
-        text = re.sub(r"\[\n[\d\s.,e+-]+\]", lambda row: json.dumps(json.loads(row[0])), text)
-        (partial / FILE_NAME).write_text(text + "\n")
+        (partial / FILE_NAME).write_text(record_text(record))
+
+
+def record_text(record: Record) -> str:
+    text = json.dumps(record, indent=1, allow_nan=False)
+    # Rows of numbers go on one line each.
+    return re.sub(r"\[\n[\d\s.,e+-]+\]", lambda row: json.dumps(json.loads(row[0])), text) + "\n"
 
 
 def slug(*names: str) -> str:

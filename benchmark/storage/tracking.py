@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 from urbanbench.benchmark.errors import UserError, note, one_line
 from urbanbench.benchmark.storage.files import locked
-from urbanbench.benchmark.storage.privacy import public_message
+from urbanbench.benchmark.storage.privacy import public_message, public_record
 from urbanbench.benchmark.storage.records import (
     ARTIFACTS,
     BLOCKS,
@@ -26,6 +26,7 @@ from urbanbench.benchmark.storage.records import (
     flattened,
     may_be_shown,
     read_record,
+    record_text,
     sound_records,
 )
 from urbanbench.benchmark.system.progress import counting
@@ -153,6 +154,7 @@ def _send(client: Any, experiment: str, record: Record, folder: Path) -> bool:
     earlier = client.search_runs([experiment], f"tags.record = '{record['id']}'")
     if earlier and earlier[0].info.status != "RUNNING":
         return False
+    record = public_record({key: value for key, value in record.items() if key != "folder"})
     tags = {"record": record["id"], "task": record["task"], "method": record["method"]["name"]}
     tags |= {
         "dataset": record["dataset"]["name"],
@@ -182,7 +184,8 @@ def _send(client: Any, experiment: str, record: Record, folder: Path) -> bool:
     curves = json.loads((folder / CURVES).read_bytes()) if (folder / CURVES).exists() else {}
     for name, curve in curves.items():
         client.log_batch(run.info.run_id, [Metric(_key(f"training.{name}"), value, now, step) for step, value in curve])
-    for name in (FILE_NAME, BLOCKS, PICTURE, *[SCENE] * may_be_shown(record)):
+    client.log_text(run.info.run_id, record_text(record), FILE_NAME)
+    for name in (BLOCKS, PICTURE, *[SCENE] * may_be_shown(record)):
         if (folder / name).exists():
             client.log_artifact(run.info.run_id, str(folder / name))
     client.set_terminated(run.info.run_id, "FINISHED" if record["status"] == "ok" else "FAILED")

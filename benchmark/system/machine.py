@@ -1,4 +1,4 @@
-"""The hardware and software of a run, and its peak memory. Nothing here names the user or the host."""
+"""The hardware and software of a run, and the memory open to it. Nothing here names the user or the host."""
 
 import platform
 import re
@@ -73,20 +73,3 @@ def size_text(size: float) -> str:
         if size >= scale:
             return f"{size / scale:,.1f} {unit}"
     return f"{size:.0f} bytes"
-
-
-def reset_peak_memory() -> None:
-    """Only Linux allows it. Elsewhere the peak is that of the whole process, compilation included."""
-    with suppress(OSError):
-        Path("/proc/self/clear_refs").write_text("5")
-
-
-def peak_memory_mb() -> float:
-    # On Linux, getrusage would report the parent's peak if that was higher.
-    if sys.platform == "linux" and (peak := re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())):
-        return int(peak[1]) / 2**10
-    if sys.platform == "win32":
-        return psutil.Process().memory_info().peak_wset / 2**20
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)

@@ -11,6 +11,7 @@ from urbanbench.benchmark.errors import Unsuited, UserError
 from urbanbench.benchmark.images import labels_at_size, read_labels
 from urbanbench.benchmark.method import Method, predict_every_row
 from urbanbench.benchmark.space.upright import Upright
+from urbanbench.benchmark.storage.privacy import last_part
 from urbanbench.benchmark.tasks.metrics import confusion_by_block
 from urbanbench.benchmark.tasks.ordering import in_original_order, reordered, spatial_order
 from urbanbench.benchmark.tasks.pictures import PhotoPreview, PointPreview, Preview
@@ -140,15 +141,17 @@ class Images(Task):
 
     def compare(self, examples: Sequence[Example], labels: Iterable[Iterable[np.ndarray | None]]) -> Outcome:
         """`labels` has an entry for each photo of each scene; one without truth is not looked at."""
-        blocks, shown = {}, None
+        blocks: dict[str, np.ndarray] = {}
+        shown = None
         for index, ((scene, truth), images) in enumerate(zip(examples, labels, strict=True)):
             for camera, predicted in zip(scene.photographed, images, strict=True):
                 if camera.name in truth.images and predicted is not None:
                     with untimed():
                         true = read_labels(truth.images[camera.name], truth.classes)
-                        blocks[f"{index}/{camera.name}"] = matrix = confusion_by_block(
-                            true, predicted, len(truth.classes)
-                        )[0]
+                        matrix = confusion_by_block(true, predicted, len(truth.classes))[0]
+                        name = f"{index}/{last_part(camera.name)}"
+                        # The cameras of a rig may give their photos the same names, in folders of their own.
+                        blocks[f"{name} {len(blocks)}" if name in blocks else name] = matrix
                         if shown is None or matrix.sum() > shown[0]:
                             shown = matrix.sum(), PhotoPreview(truth.classes, camera.image, true, predicted)
         if shown is None or not shown[0]:

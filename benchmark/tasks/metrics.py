@@ -26,6 +26,8 @@ def confusion_by_block(
 class IoU:
     """A class in neither truth nor prediction has no IoU and stays out of the mean; one only predicted scores 0."""
 
+    higher_is_better = True
+
     def __call__(self, confusion: np.ndarray, classes: Classes) -> dict[str, Any]:
         hits = np.diag(confusion)
         unions = confusion.sum(axis=1) + confusion.sum(axis=0)[:-1] - hits
@@ -43,6 +45,8 @@ class IoU:
 
 @dataclass
 class Accuracy:
+    higher_is_better = True
+
     def __call__(self, confusion: np.ndarray, classes: Classes) -> dict[str, Any]:
         return {"accuracy": float(100 * np.trace(confusion) / confusion.sum())}
 

@@ -14,7 +14,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from urbanbench.benchmark.errors import note
-from urbanbench.benchmark.storage.records import Record, flattened, is_error, slug
+from urbanbench.benchmark.storage.records import Record, flattened, slug
 from urbanbench.benchmark.system.progress import counting
 from urbanbench.leaderboard import published, tables
 from urbanbench.leaderboard.board import Board, Row
@@ -30,7 +30,7 @@ def write_site(boards: dict[str, Board], plot_formats: Sequence[str], folder: Pa
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals |= {"tables": tables, "number": tables.number, "page_of": _page_of, "is_error": is_error}
+    templates.globals |= {"tables": tables, "number": tables.number, "page_of": _page_of}
 
     def write(path: str, template: str, **values: Any) -> None:
         text = templates.get_template(template).render(root="../" * path.count("/"), **values)

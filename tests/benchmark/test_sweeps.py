@@ -84,7 +84,6 @@ def test_a_sweep_ends_in_a_table_a_plot_and_mlflow_runs(cli, tmp_path):
         ".svg",
         ".tex",
         ".html",
-        ".json",
         "",
     }
     assert [path.name for path in tmp_path.iterdir()] == [results.name]
@@ -112,7 +111,7 @@ def test_failed_jobs_are_recorded_the_sweep_goes_on_and_memory_is_per_job(cli, m
 
 
 def test_a_killed_sweep_resumes_without_redoing_or_doubling(cli, mine, tmp_path):
-    arguments, results = ["run", "-m", *mine, "seed=0,1,2", "cache=false"], tmp_path / "results"
+    arguments, results = ["run", "-m", *mine, "seed=0,1,2"], tmp_path / "results"
     with subprocess.Popen([*COMMAND, *arguments], start_new_session=True, stderr=subprocess.DEVNULL) as sweep:
         while not records_in(results):
             assert sweep.poll() is None
@@ -308,3 +307,8 @@ def test_check_finds_each_fault(cli, mine, mood, fault):
 @pytest.mark.parametrize("method", ["lgbm", "l1", "saar"])
 def test_our_methods_pass_check(cli, method):
     assert cli("check", f"method={method}").code == 0
+
+
+def test_a_sweep_without_the_cache_measures_again(cli, mine, tmp_path):
+    for _ in range(2):
+        assert "wrote" in cli("run", "-m", *mine, "cache=false", "tracking=false").err

@@ -168,7 +168,7 @@ def test_a_rebuild_removes_its_own_old_files_and_no_others(cli):
     save(first := record("first", 1.0, 1.0))
     Path("site").mkdir()
     Path("site/index.html").write_text("mine")
-    assert "not part of a leaderboard" in cli("leaderboard", "output=site").err
+    assert "Add overwrite=true" in cli("leaderboard", "output=site").err
     assert (
         Path("site/index.html").rename("site/notes.html").read_text() == "mine"
         and cli("leaderboard", "output=site").code == 0
@@ -179,3 +179,19 @@ def test_a_rebuild_removes_its_own_old_files_and_no_others(cli):
     assert (
         Path("site/notes.html").exists() and not list(Path("site").glob("*aaaa*")) and list(Path("site").glob("*.pdf"))
     )
+
+
+def test_the_ground_tasks_kappa_is_checked_as_a_mean_over_scenes(cli):
+    from sklearn.metrics import cohen_kappa_score
+
+    blocks = blocks_of([900, 700, 950, 400])
+    kappas = [
+        cohen_kappa_score([0, 0, 0, 1, 1, 1], [0, 1, 2] * 2, sample_weight=scene.sum(axis=0).ravel())
+        for scene in (blocks[:3], blocks[3:])
+    ]
+    named = dict(zip(["0/tile 0", "0/tile 1", "0/tile 2", "1/tile 0"], blocks.tolist(), strict=True))
+    changes = {"task": "ground", "score": "kappa", "metrics": {"kappa": 100 * np.mean(kappas)}, "blocks": named}
+    save(with_blocks("filter", [1]) | changes)
+    (saved,), _ = read_records(Path("results"))
+    (row,) = boards_of([saved])[0].rows
+    assert fault_of(saved) is None and row.interval[0] < row.score < row.interval[1]
