@@ -104,7 +104,7 @@ class Job:
         watch.expect(method_code)
         with using_threads(self.settings.threads), using_device(self.settings.device):
             dataset = build(self.config["dataset"], "dataset")
-            code = UserCode.of(dataset, task, metrics)
+            code = UserCode.of(dataset, task, *metrics.values())
             code.states |= method_code.states
             split = self._split_of(dataset, task)
             task.check(split.test, split.name)

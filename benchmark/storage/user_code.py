@@ -46,9 +46,11 @@ class UserCode:
     def of(cls, *objects: Any) -> "UserCode":
         code = cls()
         reached = list(_reachable(objects, set()))
-        defined = [item for value in reached for item in _definitions(value) if is_outside(_module_name(item))]
-        code.packages = {package_of(_module_name(item)) for item in defined}
-        for item in defined:
+        # What they merely hold, such as a data frame, is known by its library's version.
+        plugged_in = [*objects, *(value for value in reached if _is_stage(value))]
+        modules = {_module_name(item) for value in plugged_in for item in _definitions(value)}
+        code.packages = set(map(package_of, filter(is_outside, modules)))
+        for item in dict.fromkeys(item for value in reached for item in _definitions(value)):
             code._add_definition(item, set())
         if code.states:
             code.settings = {str(value) for value in reached if isinstance(value, str | Path)}
@@ -178,7 +180,7 @@ class UserCode:
 def state_of(dependency: str) -> str:
     """A file's hash, or a library's version, as it is now."""
     if dependency.startswith(LIBRARY):
-        return " ".join(map(metadata.version, sorted(_distributions().get(dependency.removeprefix(LIBRARY), ()))))
+        return " ".join(map(_release, sorted(_distributions().get(dependency.removeprefix(LIBRARY), ()))))
     if dependency.startswith(PROGRAM):
         dependency = shutil.which(dependency.removeprefix(PROGRAM)) or ""
     try:
@@ -225,6 +227,14 @@ def _loaded_hash(path: str, current: str) -> str:
     return current
 
 
+def _release(name: str) -> str:
+    """One that was installed from a folder or a repository may change and keep its version."""
+    found = metadata.distribution(name)
+    if found.read_text("direct_url.json") is None:
+        return found.version
+    return f"{found.version} {xxhash.xxh3_64_hexdigest(found.read_text('RECORD') or '')}"
+
+
 @cache
 def _distributions() -> dict[str, list[str]]:
     return dict(metadata.packages_distributions())
@@ -259,6 +269,11 @@ def _module_files(folder: Path, name: str) -> Iterator[Path]:
         candidates = [folder / part / "__init__.py", *(folder / f"{part}{suffix}" for suffix in all_suffixes())]
         yield from filter(is_file, candidates)
         folder /= part
+
+
+def _is_stage(value: Any) -> bool:
+    """A classifier, or a part of a method."""
+    return hasattr(type(value), "fit") or hasattr(type(value), "tile_margin")
 
 
 def _definitions(value: Any) -> list[Any]:

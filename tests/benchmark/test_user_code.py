@@ -1,8 +1,10 @@
+import importlib
 import os
 import subprocess
 import sys
 import textwrap
 
+import laspy
 import pytest
 
 from helpers import records_in
@@ -166,3 +168,15 @@ for label, scale in [(1, 1), (1, 1), (2, 1), (1, 3)]:
 
 def test_our_own_methods_hold_no_user_code():
     assert not any(UserCode.of(api.make_method(name)).states for name in ("lgbm", "hybrid", "street", "saar"))
+
+
+def test_an_installed_plug_in_is_known_by_its_source_and_its_libraries_by_version(project, monkeypatch):
+    (project.folder / "site-packages").mkdir()
+    project.write(
+        "site-packages/installed/__init__.py", "import laspy\nclass Mine:\n    fit = None\nfrom . import more"
+    )
+    project.write("site-packages/installed/more.py", "")
+    monkeypatch.syspath_prepend(project.folder / "site-packages")
+    states = dict(UserCode.of([importlib.import_module("installed").Mine(), laspy.LasHeader()]).portable())
+    assert states.keys() == {"__init__.py", "more.py", "library:laspy"}
+    assert states["library:laspy"] == laspy.__version__
