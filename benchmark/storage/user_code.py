@@ -232,7 +232,8 @@ def _release(name: str) -> str:
     found = metadata.distribution(name)
     if found.read_text("direct_url.json") is None:
         return found.version
-    return f"{found.version} {xxhash.xxh3_64_hexdigest(found.read_text('RECORD') or '')}"
+    installed_files = found.read_text("RECORD") or ""
+    return f"{found.version} {xxhash.xxh3_64_hexdigest(installed_files.encode())}"
 
 
 @cache

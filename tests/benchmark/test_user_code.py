@@ -11,6 +11,7 @@ from helpers import records_in
 from urbanbench.benchmark import api
 from urbanbench.benchmark.configs.composing import Composer
 from urbanbench.benchmark.runs.job import Job
+from urbanbench.benchmark.storage import user_code
 from urbanbench.benchmark.storage.user_code import UserCode
 from urbanbench.leaderboard.board import boards_of
 
@@ -164,6 +165,17 @@ for label, scale in [(1, 1), (1, 1), (2, 1), (1, 3)]:
 """
     first, again, *edited = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     assert first == again and len({first, *edited}) == 3
+
+
+def test_a_library_installed_from_a_folder_is_known_by_its_files(project, monkeypatch):
+    monkeypatch.setattr(user_code, "_distributions", lambda: {"local": ["local"]})
+    project.write("local-1.0.dist-info/METADATA", "Name: local\nVersion: 1.0\n")
+    project.write("local-1.0.dist-info/direct_url.json", "{}")
+    states = set()
+    for checksum in ("a", "b"):
+        project.write("local-1.0.dist-info/RECORD", f"local.py,sha256={checksum},1")
+        states.add(user_code.state_of("library:local"))
+    assert len(states) == 2
 
 
 def test_our_own_methods_hold_no_user_code():
