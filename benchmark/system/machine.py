@@ -62,14 +62,9 @@ def usable_memory() -> int:
 
 def check_memory(needed: int, doing: str, advice: str) -> None:
     if needed > SMALL_BYTES and needed > (usable := usable_memory()):
+        from tqdm import tqdm
+
         raise UserError(
-            f"{doing} needs about {size_text(needed)} of memory, and there are {size_text(usable)}. {advice}"
+            f"{doing} needs about {tqdm.format_sizeof(needed, 'B')} of memory, "
+            f"and there are {tqdm.format_sizeof(usable, 'B')}. {advice}"
         )
-
-
-def size_text(size: float) -> str:
-    """Bytes, in a unit in which they do not round to nothing."""
-    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if size >= scale:
-            return f"{size / scale:,.1f} {unit}"
-    return f"{size:.0f} bytes"

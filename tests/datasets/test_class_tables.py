@@ -115,5 +115,5 @@ def test_a_file_to_score_may_keep_the_codes_of_withheld_points(tmp_path):
 
 def test_memory_that_is_short_never_rounds_to_nothing(monkeypatch):
     monkeypatch.setattr(machine, "usable_memory", lambda: 30_000_000)
-    with pytest.raises(UserError, match=r"needs about 140\.0 MB of memory, and there are 30\.0 MB"):
+    with pytest.raises(UserError, match=r"needs about 140MB of memory, and there are 30\.0MB"):
         machine.check_memory(140_000_000, "reading", "")
