@@ -9,11 +9,10 @@ defaults:
 model: urbanbench.model # or street, the ready model for facades
 input: null # a cloud or a workspace; or a folder or glob of clouds, with a folder as the output
 output: null # a cloud (.las, .laz, .ply) or a building model (.glb, .city.json, .csv); a surface (.glb, .ply)
-overwrite: false # true replaces a file that is not an earlier prediction, too
+overwrite: false # true replaces a file that we did not write, or that was changed since
 up: z
-metres_per_unit: null # what the CRS says, or else 1
+metres_per_unit: null # of all three axes, in place of what the CRS says; without a CRS, 1
 colour_bits: null # judged from the values
-crs: null # if the input names none
 cameras: null # a reconstruction in the input's coordinates, for its photos
 tags: {} # map files by kind: osm, or polygons of building, ground, road, vegetation or water
 method: null

@@ -1,7 +1,7 @@
 """A file read a piece at a time. What is judged once for a whole file is settled by a first pass, its survey."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,9 +13,12 @@ from urbanbench.benchmark.space.tiling import plan_of
 from urbanbench.benchmark.types import Scene
 from urbanbench.datasets.formats.clouds import declared_points, read_pieces
 from urbanbench.datasets.formats.columns import COLOURS
-from urbanbench.datasets.reading import Reading
+from urbanbench.datasets.labelled import check_labelled_copy, waveform_files
+from urbanbench.datasets.reading import Reading, note_unused_rows
 from urbanbench.datasets.workspaces.finding import format_name, is_plain_cloud, read_any
 from urbanbench.datasets.workspaces.model import Reconstruction
+
+SHARED_SCALE_TOLERANCE = 0.02
 
 
 class Survey(NamedTuple):
@@ -29,7 +32,8 @@ class Survey(NamedTuple):
 @dataclass
 class Stream(Reading):
     path: Path
-    crs: str | None = None  # if the file names none
+    # Of the projection, by file. The copies that `replace` makes for a folder's files share it.
+    scales: dict[Path, float] = field(default_factory=dict, repr=False, compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
         self.path = Path(self.path).expanduser()
@@ -71,24 +75,32 @@ class Stream(Reading):
         also: Callable[[Reconstruction, np.ndarray], None] = lambda piece, plan: None,
     ) -> Survey:
         """It samples that share of the points. `advance` is told of each piece's size, and `also` shown the piece."""
-        count, lost, brightest, contents, units = 0, 0, 0.0, set[str](), None
-        samples, random = [np.empty((0, 2))], np.random.default_rng(0)
+        count = unused = withheld = 0
+        brightest = 0.0
+        contents: set[str] = set()
+        units = None
+        samples = [np.empty((0, 2))]
+        random = np.random.default_rng(0)
         for piece in filter(lambda piece: len(piece.cloud), self.pieces()):
-            plan = plan_of(scene := self.converted(self.path, piece, fields))
+            scene = self.converted(self.path, piece, fields)
+            if not count:  # only here, since a file may end with a piece of nothing but noise
+                self.check_scale(self.path, scene)
+            plan = plan_of(scene)
             placed = np.flatnonzero(np.isfinite(plan[:, 0] + plan[:, 1]))
             samples.append(plan[random.choice(placed, round(share * len(placed)), replace=False)])
-            count, lost, units = count + len(scene), lost + len(scene) - len(placed), (scene.crs, scene.metres_per_unit)
+            count += len(scene)
+            unused += len(scene) - len(placed)
+            withheld += piece.cloud.withheld_count()
+            units = (scene.crs, scene.metres_per_unit)
             contents |= scene.contents
             if scene.colours is not None:
                 columns = (np.nan_to_num(piece.cloud.named[name], posinf=0) for name in COLOURS)
                 brightest = max(brightest, *(float(column.max()) for column in columns))
             also(piece, plan)
             advance(len(scene))
-        if count:
-            self.note_scale(self.path, scene)
-        if lost or not count:
-            cause = f"{lost:,} rows have no finite coordinates, and get no class" if lost else "it holds no points"
-            note(f"note: {self.path}: {cause}")
+        note_unused_rows(self.path, unused, withheld)
+        if not count:
+            note(f"note: {self.path}: it holds no points")
         bits = self.colour_bits or (None if brightest <= 1 else 8 if brightest <= 255 else 16)
         kind = repr((units, sorted(contents))) if count else ""
         return Survey(count, np.concatenate(samples), contents, kind, bits)
@@ -105,10 +117,28 @@ class Stream(Reading):
         return replace(scene, **triples, fields={**scene.fields, **zeros})
 
     def completed(self, model: Reconstruction) -> Reconstruction:
-        """With what the user has said, and the file does not."""
-        if self.crs and not model.cloud.crs:
-            import pyproj
-
-            with reading(f"crs={self.crs}"):
-                model.cloud.crs = pyproj.CRS(self.crs)
+        """With what the user has said."""
+        model.cloud = self.with_stated_crs(model.cloud)
         return model
+
+    def projection_scale(self, path: Path, crs: Any, points: np.ndarray) -> float:
+        """One for all of a file's pieces, and for neighbouring files, so that they still join."""
+        if path not in self.scales:
+            measured = super().projection_scale(path, crs, points)
+            near = (scale for scale in self.scales.values() if abs(scale / measured - 1) < SHARED_SCALE_TOLERANCE)
+            self.scales[path] = next(near, measured)
+        return self.scales[path]
+
+    def check_labelled_copy(self, output: Path) -> None:
+        """Refuses, before any work, an output that could not hold all that the file does."""
+        with reading(self.path):
+            check_labelled_copy(self.path, output, lambda: self._kept().cloud)
+
+    def _kept(self) -> Reconstruction:
+        """All of it. A file that cannot be read in pieces is slow to read, so it is read just once."""
+        return self.model if self.declared_points() is None else self.whole()
+
+    def side_files(self) -> list[Path]:
+        """Those that a labelled copy gets copies of, each under the copy's own name and its own suffix."""
+        with reading(self.path):
+            return waveform_files(self.path)

@@ -9,6 +9,9 @@ import numpy as np
 
 from urbanbench.benchmark.method import finite_rows
 from urbanbench.datasets.classes import LABEL_FIELDS
+from urbanbench.datasets.formats.columns import PointFile
+from urbanbench.datasets.plausibility import evidence_against_metres
+from urbanbench.datasets.reading import centre_of
 from urbanbench.datasets.workspaces.model import Reconstruction, report_of
 
 MOST_LABELS_SHOWN = 60
@@ -16,10 +19,14 @@ MOST_LABELS_SHOWN = 60
 
 def summary(path: Path, pieces: Iterable[Reconstruction]) -> str:
     count, placed, ends, codes = 0, 0, [], defaultdict[str, Counter[Any]](Counter)
+    withheld = 0
+    coordinates: dict[str, str] = {}
     for model in pieces:
         cloud, cameras = model.cloud, model.cameras
         points = cloud.points()
         finite = points if (rows := finite_rows(points)) is None else points[rows]
+        withheld += cloud.withheld_count()
+        coordinates = coordinates or _coordinates(path, cloud, finite)
         count, placed = count + len(points), placed + len(finite)
         ends += [[axis.min() for axis in finite.T], [axis.max() for axis in finite.T]] if len(finite) else []
         for name in (name for name in cloud.named if name in LABEL_FIELDS):
@@ -28,6 +35,8 @@ def summary(path: Path, pieces: Iterable[Reconstruction]) -> str:
     lines = {"path": str(path), "format": model.kind, "points": f"{count:,}"}
     if placed < count:
         lines["points"] += f" ({count - placed:,} without finite coordinates)"
+    if withheld:
+        lines["withheld"] = f"{withheld:,}"
     if cloud.faces is not None:
         lines["triangles"] = f"{len(cloud.faces):,}"
     lines["cameras"] = str(len(cameras))
@@ -48,12 +57,7 @@ def summary(path: Path, pieces: Iterable[Reconstruction]) -> str:
         )
     if report := report_of(path):
         lines["scale"] = f"metres: {report['scale']}"
-    lines["CRS"] = "none stated"
-    if cloud.crs:
-        authority = cloud.crs.to_authority()
-        lines["CRS"] = (
-            f"{cloud.crs.name} ({':'.join(authority) + ', ' if authority else ''}{cloud.crs.axis_info[0].unit_name})"
-        )
+    lines |= coordinates
     for name, counts in codes.items():
         if any(counts):
             shown = [
@@ -62,3 +66,35 @@ def summary(path: Path, pieces: Iterable[Reconstruction]) -> str:
             ]
             lines[name] = "; ".join(shown) + f"; and {len(counts) - len(shown):,} more" * (len(counts) > len(shown))
     return "\n".join(f"{key:<15} {text}" for key, text in lines.items())
+
+
+def _coordinates(path: Path, cloud: PointFile, points: np.ndarray) -> dict[str, str]:
+    """The lines on its CRS and its units."""
+    if cloud.crs_problem:
+        return {"CRS": f"not understood: {cloud.crs_problem}", "units": "unknown; set crs or metres_per_unit"}
+    if not cloud.crs:
+        if report_of(path):
+            return {"CRS": "none stated"}
+        evidence = evidence_against_metres(points, (0, 0, 1))
+        units = f"not metres: {evidence}; set metres_per_unit" if evidence else "none stated; read as metres"
+        return {"CRS": "none stated", "units": units}
+    from urbanbench.datasets.units import axis_units, projection_scale
+
+    crs = cloud.whole_crs()
+    authority = crs.to_authority()
+    parts = [authority] if authority else [part.to_authority() for part in crs.sub_crs_list]
+    codes = " + ".join(":".join(part) for part in parts if part)
+    horizontal, vertical = crs.axis_info[0].unit_name, crs.axis_info[-1].unit_name
+    lines = {"CRS": f"{crs.name} ({codes})" if codes else crs.name}
+    if cloud.crs_is_stated:
+        lines["CRS"] += ", as set by crs="
+    try:
+        metres = axis_units(crs)[0]
+        centre = centre_of(points)
+        scale = 1.0 if centre is None else projection_scale(cloud.crs, centre)
+    except ValueError as error:
+        return lines | {"units": f"x and y in {horizontal}; {error}"}
+    lines["units"] = f"x and y in {horizontal}, z in {vertical}"
+    if scale != 1:
+        lines["units"] += f"; the projection's scale is {scale:g} here, so a unit of x or y is {metres / scale:.3g} m"
+    return lines

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from urbanbench.benchmark.georeferenced import file_crs, file_factors
 from urbanbench.benchmark.space.upright import axes_with_up
 from urbanbench.benchmark.storage.files import MARK
 from urbanbench.benchmark.types import Scene
@@ -20,10 +21,12 @@ class Placing:
     origin: np.ndarray
     turn: np.ndarray
     crs: str | None
+    to_file: np.ndarray  # see `file_factors`
 
     @classmethod
     def near(cls, middle: np.ndarray, scene: Scene) -> "Placing":
-        return cls(np.round(middle), Y_UP @ axes_with_up(np.array(scene.up)) * scene.metres_per_unit, scene.crs)
+        turn = Y_UP @ axes_with_up(np.array(scene.up)) * scene.metres_per_unit
+        return cls(np.round(middle), turn, file_crs(scene), file_factors(scene))
 
     def points(self, points: np.ndarray) -> np.ndarray:
         return (points - self.origin) @ self.turn.T
@@ -34,7 +37,11 @@ class Placing:
 
         def with_origin(tree: dict[str, Any]) -> None:
             others = {key: tree.pop(key) for key in list(tree) if key != "asset"}
-            extras = {"origin": self.origin.tolist(), "from_cloud": self.turn.tolist(), "crs": self.crs}
+            extras = {
+                "origin": (self.origin * self.to_file).tolist(),
+                "from_cloud": (self.turn / self.to_file).tolist(),
+                "crs": self.crs,
+            }
             tree["asset"] = {"version": "2.0", "generator": MARK, "extras": extras}
             tree |= others
 

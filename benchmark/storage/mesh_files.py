@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from urbanbench.benchmark.georeferenced import file_crs, file_factors
 from urbanbench.benchmark.meshes import Atlas, Mesh
 from urbanbench.benchmark.storage.files import MARK, atomically
 from urbanbench.benchmark.storage.gltf import Placing, textured
@@ -36,12 +37,17 @@ def write_glb(path: Path, mesh: Mesh, scene: Scene) -> None:
         partial.write_bytes(placing.glb({"surface": textured(vertices, faces, places, Image.fromarray(atlas.image))}))
 
 
-def write_ply(path: Path, mesh: Mesh) -> None:
-    """In the scene's own coordinates. Libraries would round those to 32 bits."""
+def write_ply(path: Path, mesh: Mesh, scene: Scene | None = None) -> None:
+    """In the coordinates of the scene's file, if there is a scene. Libraries would round those to 32 bits."""
+    vertices = mesh.vertices if scene is None else mesh.vertices * file_factors(scene)
+    crs = None if scene is None else file_crs(scene)
     faces = np.empty(len(mesh.faces), [("count", "u1"), ("corners", "<i4", 3), ("rgb", "u1", 3), ("cluster", "<i4")])
     faces["count"], faces["corners"], faces["rgb"] = 3, mesh.faces, cluster_colours(mesh)
     faces["cluster"] = 0 if mesh.labels is None else mesh.labels
-    header = ["ply", "format binary_little_endian 1.0", f"comment {MARK}", f"element vertex {len(mesh.vertices)}"]
+    header = ["ply", "format binary_little_endian 1.0", f"comment {MARK}"]
+    if crs:
+        header.append(f"comment crs {' '.join(crs.split())}")
+    header.append(f"element vertex {len(vertices)}")
     header += [*(f"property double {axis}" for axis in "xyz"), f"element face {len(faces)}"]
     header += [
         "property list uchar int vertex_indices",
@@ -49,4 +55,4 @@ def write_ply(path: Path, mesh: Mesh) -> None:
     ]
     with atomically(path) as partial, partial.open("wb") as file:
         file.write("\n".join([*header, "property int cluster", "end_header\n"]).encode())
-        file.writelines([mesh.vertices.astype("<f8").tobytes(), faces.tobytes()])
+        file.writelines([vertices.astype("<f8").tobytes(), faces.tobytes()])

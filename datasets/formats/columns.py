@@ -1,7 +1,8 @@
 """From a file's named columns to a scene, whatever the format calls them."""
 
+import itertools
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -55,6 +56,12 @@ def standard_names(names: list[str]) -> list[str]:
     return result
 
 
+def free_name(name: str, taken: Collection[str]) -> str:
+    """For a column that has to make way for a new one."""
+    candidates = itertools.chain([f"original_{name}"], (f"original_{name}_{number}" for number in itertools.count(2)))
+    return next(candidate for candidate in candidates if candidate not in taken)
+
+
 def up_vector(up: Any) -> tuple[float, float, float]:
     """From an axis such as `z` or `-y`, or from three numbers."""
     try:
@@ -80,6 +87,9 @@ class PointFile:
     crs: Any = None  # pyproj's
     original: Any = None  # the parsed file, from which a labelled copy in the same format is made
     decode_points: Callable[[], np.ndarray] | None = None  # where a format has a quicker way than through its columns
+    vertical_crs: Any = None  # where the file states it apart from `crs`, as GeoTIFF keys do
+    crs_problem: str | None = None  # why the CRS that the file states cannot be understood
+    crs_is_stated: bool = False  # by the user, in place of the file's
     named: dict[str, Any] = field(init=False)  # the same columns under our names
 
     def __post_init__(self) -> None:
@@ -109,6 +119,10 @@ class PointFile:
     def __len__(self) -> int:
         return len(self.named["x"])
 
+    def whole_crs(self) -> Any:
+        """With that of the heights."""
+        return _compound(self.crs, self.vertical_crs) if self.vertical_crs else self.crs
+
     def withheld(self) -> np.ndarray | None:
         """A mask of the points that the file flags as withheld, which LAS equates with deleted. None if none are."""
         flags = np.asarray(self.named.get("withheld", ()))
@@ -116,6 +130,10 @@ class PointFile:
             return None
         mask = flags > 0
         return mask if mask.any() else None
+
+    def withheld_count(self) -> int:
+        mask = self.withheld()
+        return 0 if mask is None else int(np.count_nonzero(mask))
 
     def _numbers(self, names: tuple[str, str, str]) -> list[np.ndarray] | None:
         """Those columns, in one type."""
@@ -174,6 +192,14 @@ class PointFile:
             faces=self.faces,
             crs=self.crs and self.crs.to_string(),
         )
+
+
+def _compound(horizontal: Any, vertical: Any) -> Any:
+    from pyproj import CRS
+
+    components = [horizontal.to_json_dict(), vertical.to_json_dict()]
+    name = f"{horizontal.name} + {vertical.name}"
+    return CRS.from_json_dict({"type": "CompoundCRS", "name": name, "components": components})
 
 
 def rows_of(fill: Callable[..., None], dtype: Any, first: np.ndarray, *others: Any) -> np.ndarray:

@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from urbanbench.benchmark.errors import UserError
+from urbanbench.benchmark.georeferenced import file_crs, file_factors
 from urbanbench.benchmark.method import finite_rows
 from urbanbench.benchmark.space.upright import axes_with_up
 from urbanbench.benchmark.storage.digests import digest
@@ -44,7 +45,7 @@ class Builder:
                 f"{source}: no facade was found. Check its unit and its up direction (metres_per_unit=, up=)."
             )
         if output.suffix.lower() == ".csv":
-            content = _table(models)
+            content = _table(models, scene)
         else:
             facades = prediction.facades
             if (rows := finite_rows(scene.points)) is not None:
@@ -79,7 +80,7 @@ def _texture_places(model: FacadeModel, corners: np.ndarray) -> np.ndarray:
     return np.clip(corners[..., :2] / (model.width, model.top), 0, 1)
 
 
-def _table(models: Sequence[FacadeModel]) -> bytes:
+def _table(models: Sequence[FacadeModel], scene: Scene) -> bytes:
     """A row for each wall, then for each of its elements. x, y and z are the centre, in the cloud's coordinates."""
     writer = csv.writer(text := io.StringIO())
     writer.writerow(COLUMNS.split())
@@ -90,7 +91,7 @@ def _table(models: Sequence[FacadeModel]) -> bytes:
                 *box[:2],
                 *size,
                 size[0] * size[1],
-                *model.in_scene((box[:3] + box[3:]) / 2),
+                *(model.in_scene((box[:3] + box[3:]) / 2) * file_factors(scene)),
                 model.window_to_wall_ratio,
             ]
             writer.writerow([model.number, kind, *(f"{value:.3f}" for value in measures), MARK])
@@ -109,7 +110,7 @@ def _gltf(models: Sequence[FacadeModel], textures: Sequence[bytes], scene: Scene
 
 def _city_json(models: Sequence[FacadeModel], textures: Sequence[bytes], scene: Scene, output: Path) -> bytes:
     """CityJSON 2.0: a LoD3 Building for each facade, with its balconies as BuildingInstallations."""
-    turn = np.eye(3) if scene.crs else axes_with_up(np.array(scene.up)) * scene.metres_per_unit
+    turn = np.diag(file_factors(scene)) if scene.crs else axes_with_up(np.array(scene.up)) * scene.metres_per_unit
     origin = np.round(turn @ models[0].origin)
     vertices: dict[tuple[int, ...], int] = {}
     places: list[list[float]] = []
@@ -173,8 +174,13 @@ def _city_json(models: Sequence[FacadeModel], textures: Sequence[bytes], scene: 
         with atomically(output.parent / image) as partial:
             partial.write_bytes(texture)
     metadata = {"title": f"Facades, {MARK}"}
-    if scene.crs and scene.crs.startswith("EPSG:") and scene.crs[5:].isdecimal():
-        metadata["referenceSystem"] = f"https://www.opengis.net/def/crs/EPSG/0/{scene.crs[5:]}"
+    if crs := file_crs(scene):
+        address, wkt = _reference_system(crs)
+        if address:
+            metadata["referenceSystem"] = address
+        for building in objects.values():
+            if wkt and building["type"] == "Building":
+                building["attributes"]["crs"] = wkt
     document = {
         "type": "CityJSON",
         "version": "2.0",
@@ -185,3 +191,17 @@ def _city_json(models: Sequence[FacadeModel], textures: Sequence[bytes], scene: 
         "appearance": {"textures": [{"type": "JPG", "image": image} for image in images], "vertices-texture": places},
     }
     return json.dumps(document, separators=(",", ":")).encode()
+
+
+def _reference_system(text: str) -> tuple[str | None, str | None]:
+    """The CRS's address, and its WKT if that says more.
+
+    CityJSON names a CRS by one code, so a compound one that has none is named by its horizontal part.
+    """
+    from pyproj import CRS
+
+    crs = CRS(text)
+    whole_code = crs.to_epsg()
+    code = whole_code or crs.to_2d().to_epsg()
+    address = f"https://www.opengis.net/def/crs/EPSG/0/{code}" if code else None
+    return address, None if whole_code else crs.to_wkt()

@@ -52,7 +52,7 @@ def test_las_keeps_every_field_its_crs_and_its_old_labels(model, tmp_path, versi
     random = np.random.default_rng(0)
     fields = {
         "gps_time": random.random(4000),
-        "withheld": random.integers(0, 2, 4000),
+        "key_point": random.integers(0, 2, 4000),
         "echo width": random.random(4000, np.float32),
     }
     fields |= {
@@ -60,7 +60,7 @@ def test_las_keeps_every_field_its_crs_and_its_old_labels(model, tmp_path, versi
         "scan_angle" + "_rank" * (point_format < 6): random.integers(-30, 30, 4000),
     }
     source = laspy.read(
-        save_las(tmp_path / "in.las", POINTS, random.integers(1, 9, 4000), version, point_format, **fields)
+        save_las(tmp_path / "in.las", POINTS, random.integers(1, 7, 4000), version, point_format, **fields)
     )
     api.predict(recoded(model, codes), tmp_path / "in.las", tmp_path / "out.laz")
     out = laspy.read(tmp_path / "out.laz")

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pyproj
 import pytest
 import trimesh
 from scipy.spatial import KDTree
@@ -11,6 +12,7 @@ from scipy.spatial import KDTree
 from helpers import QUICK, moved, named, save_ply, village
 from urbanbench.benchmark import api
 from urbanbench.benchmark.errors import Unsuited, UserError
+from urbanbench.benchmark.georeferenced import GeoreferencedScene
 from urbanbench.benchmark.method import Method
 from urbanbench.benchmark.models import Model
 from urbanbench.benchmark.tasks.facade_metrics import element_scores, facade_overlaps, match_boxes, split_counts
@@ -183,6 +185,29 @@ def test_the_cityjson_is_consistent_and_its_surfaces_face_out(built):
             )
             kinds += surfaces
     assert kinds.count("Window") == counts["window"] + counts.get("dormer", 0) and kinds.count("Door") == counts["door"]
+
+
+def test_models_have_the_clouds_own_heights_and_crs(built, tmp_path):
+    folder, example, _ = built
+    crs = pyproj.CRS("EPSG:2154+8228").to_wkt()
+    scene = GeoreferencedScene(**vars(example.scene) | {"crs": "EPSG:2154"}, height_factor=0.3048, whole_crs=crs)
+    prediction = parsed(example, rules=Rules())
+    for name in ("a.glb", "a.city.json", "a.csv"):
+        Builder().write(tmp_path / name, scene, prediction, example.truth.classes, folder)
+
+    def landmarks(place):
+        city = json.loads((place / "a.city.json").read_text())
+        vertices = np.array(city["vertices"]) * city["transform"]["scale"] + city["transform"]["translate"]
+        row = next(csv.DictReader((place / "a.csv").read_text().splitlines()))
+        content = (place / "a.glb").read_bytes()
+        extras = json.loads(content[20 : 20 + int.from_bytes(content[12:16], "little")])["asset"]["extras"]
+        corner = trimesh.load(place / "a.glb").bounds[1] @ np.linalg.inv(extras["from_cloud"]).T + extras["origin"]
+        return np.array([vertices.max(axis=0), [float(row[axis]) for axis in "xyz"], corner])
+
+    assert landmarks(tmp_path) * [1, 1, 0.3048] == pytest.approx(landmarks(folder), abs=0.005)
+    city = json.loads((tmp_path / "a.city.json").read_text())
+    assert city["metadata"]["referenceSystem"].endswith("EPSG/0/2154")
+    assert pyproj.CRS(next(iter(city["CityObjects"].values()))["attributes"]["crs"]) == pyproj.CRS(crs)
 
 
 def test_the_table_gives_true_sizes_and_ratios(built):
