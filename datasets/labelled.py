@@ -39,8 +39,8 @@ def labelled_name(name: str) -> str:
     return COPC_NAME.sub("", name)
 
 
-def waveform_files(source: Path) -> list[Path]:
-    return Layout.of(source).waveform_files() if _is_las(source) else []
+def waveform_files(source: Path, output: Path) -> list[Path]:
+    return Layout.of(source).waveform_files() if _is_las(source) and _is_las(output) else []
 
 
 def check_labelled_copy(source: Path, output: Path, read: Callable[[], PointFile]) -> None:

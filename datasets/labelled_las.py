@@ -35,7 +35,7 @@ def write_labelled_las(
     is_upgraded = point_format not in (None, old_format)
 
     taken = [field.name for field in source.fields]
-    added = {} if uses_classification else {"label": np.dtype(np.int32)}
+    added: dict[str, np.dtype] = {} if uses_classification else {"label": np.dtype(np.int32)}
     added["confidence"] = np.dtype(np.float32)
     copied = {"scan_angle_rank": "scan_angle_rank"} if is_upgraded else {}
     # One piece cannot tell whether the others had labels.

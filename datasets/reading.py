@@ -52,11 +52,12 @@ class Reading:
             horizontal, vertical = self.units(path, cloud, points)
         if (withheld := cloud.withheld()) is not None:
             points = np.where(withheld[:, None], np.nan, points)
+        cameras = tuple(model.cameras)
         if vertical != horizontal:
-            points = points * np.array([1, 1, vertical / horizontal])
-        scene = replace(
-            scene, points=points, cameras=tuple(model.cameras), up=up_vector(self.up), metres_per_unit=horizontal
-        )
+            factors = np.array([1, 1, vertical / horizontal])
+            points = points * factors
+            cameras = tuple(replace(camera, centre=camera.centre * factors) for camera in cameras)
+        scene = replace(scene, points=points, cameras=cameras, up=up_vector(self.up), metres_per_unit=horizontal)
         if vertical == horizontal and not cloud.vertical_crs:
             return scene
         whole_crs = cloud.whole_crs().to_string()

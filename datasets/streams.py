@@ -138,7 +138,7 @@ class Stream(Reading):
         """All of it. A file that cannot be read in pieces is slow to read, so it is read just once."""
         return self.model if self.declared_points() is None else self.whole()
 
-    def side_files(self) -> list[Path]:
+    def side_files(self, output: Path) -> list[Path]:
         """Those that a labelled copy gets copies of, each under the copy's own name and its own suffix."""
         with reading(self.path):
-            return waveform_files(self.path)
+            return waveform_files(self.path, output)

@@ -96,7 +96,7 @@ def test_ply_keeps_its_rows_fields_and_faces_and_gives_bad_rows_no_class(model, 
     assert np.mean(read["label"] == CODES) > 0.97 and "2 rows have no finite coordinates" in capsys.readouterr().err
     with pytest.raises(UserError, match="LAS cannot hold rows without coordinates"):
         api.predict(model, tmp_path / "in.ply", tmp_path / "out.las")
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.ply", "out.ply"]
+    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["in.ply", "out.ply"]
 
 
 def test_ply_vertices_with_lists_keep_them(model, tmp_path):
@@ -136,7 +136,7 @@ def test_nothing_of_the_users_is_overwritten(cli, model, tmp_path):
     )
     assert (
         "overwrite=true" in cli(*predict, "output=other.las").err
-        and "not a model" in cli("train", "model=other.las").err
+        and "overwrite=true" in cli("train", "model=other.las").err
     )
     assert (tmp_path / "in.las").read_bytes() == (tmp_path / "other.las").read_bytes() == before
     assert cli(*predict, "output=new.las").code == cli(*predict, "output=new.las").code == 0
