@@ -215,7 +215,7 @@ def test_what_memory_cannot_hold_is_refused_before_it_is_read(model, tmp_path, m
         lambda: api.predict(model, path, tmp_path / "out.laz"),
         Files(path).load,
     ):
-        with pytest.raises(UserError, match=r"huge\.ply.*50,000,000 points.*GB of memory, and there are 4\.0"):
+        with pytest.raises(UserError, match=r"huge\.ply.*50,000,000 points.*GB of memory, and there are 4\.00GB"):
             attempt()
     monkeypatch.setattr(streaming, "DISK_BYTES", 10**9)
     with pytest.raises(UserError, match=r"need 50\.0PB of disk there for their tiles, and [\d.]+[kMGT]B are free"):
