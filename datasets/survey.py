@@ -26,6 +26,7 @@ class Survey:
     source: str = ""
     title: str | None = None
     crs: str | None = None
+    metres_per_unit: Annotated[float, Field(gt=0)] | None = None
     tags: dict[str, list[Path] | Path] = field(default_factory=dict)
     surfaces: dict[str, list[int]] | None = None  # the class codes that are scored; by default, all returns are
     held_back: Annotated[float, Field(gt=0, lt=1)] = 0.5
@@ -46,7 +47,7 @@ class Survey:
         tags: dict[str, Any] = {
             kind: [root / path for path in np.atleast_1d(np.array(paths))] for kind, paths in self.tags.items()
         }
-        file = Input(path := root / name.expanduser(), crs=self.crs, tags=tags)
+        file = Input(path := root / name.expanduser(), crs=self.crs, metres_per_unit=self.metres_per_unit, tags=tags)
         scene = file.scene(())
         labels = np.full(len(scene), VOID, np.int16)
         with reading(path):

@@ -2,6 +2,7 @@
 
 import numpy as np
 from pyproj import CRS, Transformer
+from pyproj.crs import CoordinateOperation
 from pyproj.exceptions import ProjError
 
 SCALE_TOLERANCE = 0.02  # national grids stay well within this, and are taken as they are
@@ -56,6 +57,9 @@ def _is_near_area_of_use(crs: CRS, longitude: float, latitude: float) -> bool:
     area = crs.area_of_use
     if not area and (authority := crs.to_authority()):  # WKT1 holds no area
         area = CRS.from_authority(*authority).area_of_use
+    identifier = crs.to_json_dict().get("conversion", {}).get("id")
+    if not area and identifier and identifier["authority"] == "EPSG":  # a registered projection on another datum
+        area = CoordinateOperation.from_epsg(identifier["code"]).area_of_use
     if not area:
         return True
     width = area.east - area.west + (360 if area.east < area.west else 0)

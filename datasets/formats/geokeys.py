@@ -1,5 +1,6 @@
 """Coordinate reference systems to and from GeoTIFF keys (OGC 19-008r4), which is how LAS stated them before 1.4."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -19,6 +20,7 @@ PROJECTED_CRS, PROJECTED_CITATION, PROJECTION, METHOD, LINEAR_UNIT, LINEAR_UNIT_
 VERTICAL_CRS, VERTICAL_CITATION, VERTICAL_DATUM, VERTICAL_UNIT = range(4096, 4100)
 PROJECTED_MODEL, GEOGRAPHIC_MODEL, GEOCENTRIC_MODEL = 1, 2, 3
 GREENWICH, DEGREE, USER_DEFINED = 8901, 9102, 32767
+UNIT_SUFFIXES = {"metre": "", "foot": " (ft)", "US survey foot": " (ftUS)"}
 ESRI_PREFIX = "ESRI PE String = "
 
 # For each code of the key METHOD, PROJ's name for the projection.
@@ -103,7 +105,7 @@ def horizontal_crs(keys: Keys) -> CRS | None:
 
 
 def vertical_crs(keys: Keys, horizontal: CRS | None) -> CRS | None:
-    """None if the keys say no more than that heights have the horizontal unit."""
+    """None if the keys say nothing of heights, or only that they are in metres too."""
     unit = _linear_unit(keys, VERTICAL_UNIT)
     vertical = _registered(CRS.from_epsg, keys.get(VERTICAL_CRS))
     if vertical and vertical.is_vertical and len(vertical.axis_info) == 1:
@@ -111,10 +113,11 @@ def vertical_crs(keys: Keys, horizontal: CRS | None) -> CRS | None:
     # GeoTIFF 1.0 took a datum's code for the CRS's, as in 5103 for NAVD88.
     datum = _registered(Datum.from_epsg, keys.get(VERTICAL_DATUM) or keys.get(VERTICAL_CRS))
     horizontal_unit = _unit_of(horizontal) if horizontal else _unit("metre", 1.0)
+    says_nothing_new = not unit or unit["conversion_factor"] == horizontal_unit["conversion_factor"] == 1
     unit = unit or horizontal_unit
     if datum and datum.type_name == "Vertical Reference Frame":
         frame = datum.to_json_dict()
-    elif _same_length(unit, horizontal_unit):
+    elif says_nothing_new:
         return None
     else:
         frame = {"type": "VerticalReferenceFrame", "name": "unknown"}
@@ -208,7 +211,9 @@ def _in_unit(crs: CRS, unit: Unit) -> CRS:
         return crs
     description = crs.to_json_dict()
     description.pop("id", None)
-    description["name"] = f"{crs.name} in {unit['name']}"
+    # PROJ finds a vertical CRS by its name, and EPSG's names end like this.
+    suffix = UNIT_SUFFIXES.get(unit["name"], f" ({unit['name']})")
+    description["name"] = re.sub(r" \((ftUS|ft|m)\)$", "", crs.name) + suffix
     for axis in description["coordinate_system"]["axis"]:
         axis["unit"] = unit
     changed = CRS.from_json_dict(description)

@@ -117,6 +117,12 @@ def test_local_coordinates_under_a_national_crs_are_not_rescaled(tmp_path):
     assert Input(write_las(tmp_path / "a.las", POINTS, crs=2154)).scene(()).metres_per_unit == 1
 
 
+def test_nor_are_those_far_from_a_registered_projection_on_another_datum(tmp_path):
+    keys = {1024: 1, 2048: 32767, 3072: 32767, 3074: 13134, 3076: 9003}
+    path = write_las(tmp_path / "a.las", POINTS + np.array([500_000, 5_700_000, 0]), keys=keys)
+    assert Input(path).scene(()).metres_per_unit == pytest.approx(US_FOOT)
+
+
 def test_a_projection_that_distorts_shapes_is_refused(tmp_path):
     path = write_las(tmp_path / "a.las", POINTS + np.array([0, 6_000_000, 0]), crs=4087)
     with pytest.raises(UserError, match=r"stretches one direction 1\.\d+ times"):
