@@ -10,7 +10,7 @@ model: urbanbench.model # or street, the ready model for facades
 input: null # a cloud or a workspace; or a folder or glob of clouds, with a folder as the output
 output: null # a cloud (.las, .laz, .ply) or a building model (.glb, .city.json, .csv); a surface (.glb, .ply)
 overwrite: false # true replaces a file that we did not write, or that was changed since
-up: z
+up: null # z; it must be stated if the model's training data had another, and the input has no CRS
 metres_per_unit: null # of all three axes, in place of what the CRS says; without a CRS, 1
 colour_bits: null # judged from the values
 cameras: null # a reconstruction in the input's coordinates, for its photos
