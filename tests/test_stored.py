@@ -1,50 +1,50 @@
-"""Files that earlier releases stored must keep opening. They were made from the generated street; never remake them."""
-
-from pathlib import Path
+"""Files that earlier releases stored must keep opening. They were made from generated data; never remake them."""
 
 import numpy as np
 import pytest
+from golden import GOLDEN, MODELS, STORED, confidence_of, predictions_of, stored_surface
+from scipy.spatial import KDTree
 
-from helpers import miou, village
-from urbanbench.benchmark.meshes import Caster
-from urbanbench.benchmark.models import Model
+from helpers import miou
 from urbanbench.benchmark.storage.records import read_records
-from urbanbench.benchmark.types import Scene
-from urbanbench.datasets.street.dataset import Street
 from urbanbench.leaderboard.board import boards_of
 
-STORED = Path(__file__).parent / "stored"
+# The mean IoU of each model and its inner methods, by the release that stored it. These are never refreshed.
+RELEASED = {
+    "format-1": {"whole": 84.03, "front": 81.44, "above": 79.06, "rf": 79.26, "l2": 59.84, "view": 76.55},
+    "format-1-neural": {"whole": 93.01, "facade_net": 89.33, "gnn": 86.33, "dino": 56.21},
+    "format-1-tuned": {"whole": 75.69},
+    "format-1-above": {"whole": 91.73},
+    "street": {"whole": 58.43},
+}
 
 
-def test_a_format_1_model_still_labels_well():
-    model = Model.load(STORED / "format-1.model")
-    scene, truth = Street(120_000).load().train[0]
-    sources = model.method.source.source.sources
-    scores = {name: miou(truth, source.predict(scene).labels) for name, source in sources.items()}
-    assert len(scores) == 5 and min(scores.values()) > 40, scores
-    prediction = model.predict(scene)
-    assert np.mean((prediction.labels == truth.labels)[truth.labels >= 0]) > 0.7 and len(prediction.boxes) > 30
+@pytest.mark.parametrize("name", MODELS)
+def test_a_stored_model_gives_its_golden_predictions_and_its_released_score(name):
+    is_neural = "neural" in name
+    if is_neural:
+        pytest.importorskip("torch")
+    truth, predictions = predictions_of(name)
+    golden = np.load(GOLDEN / f"{name}.npz")
+    tolerance = 0.01 if is_neural else 0.002  # processors round differently, most of all in bfloat16
+    assert predictions.keys() == RELEASED[name].keys()
+    for part, prediction in predictions.items():
+        assert miou(truth, prediction.labels) > RELEASED[name][part] - 0.5, part
+        assert np.mean(prediction.labels != golden[f"{part} labels"]) < tolerance, part
+        assert np.abs(confidence_of(prediction) - golden[f"{part} confidence"]).mean() < tolerance, part
+        if f"{part} boxes" in golden:
+            distances = KDTree(prediction.boxes.centres).query(golden[f"{part} boxes"])[0]
+            assert np.mean(distances < 0.05) > 0.95 and abs(len(prediction.boxes) - len(distances)) <= 2
+
+
+def test_a_stored_surface_model_gives_its_golden_mesh():
+    mesh, golden = stored_surface(), np.load(GOLDEN / "format-1-surface.npz")
+    assert len(mesh.faces) == pytest.approx(len(golden["faces"]), rel=0.05)
+    for first, second in ((mesh.vertices, golden["vertices"]), (golden["vertices"], mesh.vertices)):
+        assert np.median(KDTree(first).query(second)[0]) < 0.05
 
 
 def test_format_1_records_still_open():
     records, complaints = read_records(STORED)
     assert not complaints and sorted(record["status"] for record in records) == ["failed", "ok"]
     assert boards_of(records)[0].rows[0].score > 30
-
-
-def test_format_1_networks_still_label_well():
-    pytest.importorskip("torch")
-    model = Model.load(STORED / "format-1-neural.model")
-    scene, truth = Street(40_000).load().train[0]
-    scores = {name: miou(truth, source.predict(scene).labels) for name, source in model.method.sources.items()}
-    assert len(scores) == 3 and min(scores.values()) > 35, scores
-
-
-def test_a_format_1_surface_model_still_reconstructs():
-    mesh = Model.load(STORED / "format-1-surface.model").predict(Scene(points := village()[0])).mesh
-    assert np.median(Caster(mesh).closest(points)[2]) < 0.05
-
-
-def test_a_format_1_model_that_began_from_generated_streets_still_labels_well():
-    scene, truth = Street(60_000).load().train[0]
-    assert miou(truth, Model.load(STORED / "format-1-tuned.model").predict(scene).labels) > 50

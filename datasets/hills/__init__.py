@@ -1,0 +1,1 @@
+"""Generated airborne surveys of rough land, whose ground is known."""
