@@ -1,0 +1,1 @@
+"""The bare earth under a cloud that is seen from above."""

@@ -1,0 +1,146 @@
+"""A smooth surface through scattered heights: planes fitted on a pyramid, each leaning on its parent's."""
+
+import numpy as np
+
+from urbanbench.benchmark.system.threads import kernel
+from urbanbench.methods.terrain.cells import Cells
+
+HEIGHT, SLOPE_X, SLOPE_Y = range(3)  # of a plane: at its cell's centre, and in metres for each finest cell
+MOMENTS = 9  # the sums of 1, x, y, z, xx, xy, yy, xz and yz
+PARENT_POINTS = 0.3  # the parent's height has the say of so many points
+PARENT_LEVER = 0.25  # and its slopes that of points whose squared distances, in cells, add up to this
+
+
+def smooth_planes(cells: Cells, known: np.ndarray, detail: float) -> np.ndarray:
+    """A plane for every cell, from the lowest points in the mask. What is under `detail` metres is smoothed away."""
+    level = max(round(np.log2(detail / cells.side)), 1)
+    pyramid = [_summed(cells, known, level)]
+    while max(pyramid[-1].shape[:2]) > 2:
+        pyramid.append(_halved(pyramid[-1], *_skipped(cells, level + len(pyramid) - 1, 1)))
+    total = pyramid[-1].sum(axis=(0, 1))
+    planes = np.zeros((*pyramid[-1].shape[:2], 3), np.float32)
+    planes[..., HEIGHT] = total[3] / max(total[0], 1)
+    for step, moments in reversed(list(enumerate(pyramid, level))):
+        if moments is not pyramid[-1]:
+            planes = _refined(planes, moments.shape[:2], *_skipped(cells, step, 1), 2, 2**step)
+        _fit(moments, planes, *_skipped(cells, 0, step), 2**step)
+    return _refined(planes, cells.z.shape, *_skipped(cells, 0, level), 2**level, 1)
+
+
+def heights_over(cells: Cells, planes: np.ndarray) -> np.ndarray:
+    """Of each cell's lowest point."""
+    return cells.z - (planes[..., HEIGHT] + planes[..., SLOPE_X] * cells.x + planes[..., SLOPE_Y] * cells.y)
+
+
+def _skipped(cells: Cells, level: int, levels_up: int) -> tuple[int, int]:
+    """How far into their first ancestor a level's cells begin. Blocks lie on the world's lattice, so tiles agree."""
+    return (cells.first[0] >> level) % 2**levels_up, (cells.first[1] >> level) % 2**levels_up
+
+
+@kernel
+def solve_plane(moments: np.ndarray, height_weight: float, slope_weight: float) -> tuple[float, float, float]:
+    """Least squares, with the height at the origin and the slopes drawn towards zero."""
+    share = 1 / (moments[0] + height_weight)
+    x, y, z = moments[1] * share, moments[2] * share, moments[3] * share
+    xx = moments[4] - moments[1] * x + slope_weight
+    xy = moments[5] - moments[1] * y
+    yy = moments[6] - moments[2] * y + slope_weight
+    xz = moments[7] - moments[1] * z
+    yz = moments[8] - moments[2] * z
+    inverse = 1 / (xx * yy - xy * xy)
+    slope_x = (xz * yy - yz * xy) * inverse
+    slope_y = (yz * xx - xz * xy) * inverse
+    return z - slope_x * x - slope_y * y, slope_x, slope_y
+
+
+@kernel
+def add_point(moments: np.ndarray, weight: float, x: float, y: float, z: float) -> None:
+    moments[0] += weight
+    moments[1] += weight * x
+    moments[2] += weight * y
+    moments[3] += weight * z
+    moments[4] += weight * x * x
+    moments[5] += weight * x * y
+    moments[6] += weight * y * y
+    moments[7] += weight * x * z
+    moments[8] += weight * y * z
+
+
+@kernel
+def _summed(cells: Cells, known: np.ndarray, level: int) -> np.ndarray:
+    rows, columns = known.shape
+    down, across = cells.first[0] % 2**level, cells.first[1] % 2**level
+    moments = np.zeros((((rows - 1 + down) >> level) + 1, ((columns - 1 + across) >> level) + 1, MOMENTS))
+    for row in range(rows):
+        for column in range(columns):
+            if known[row, column]:
+                block = moments[(row + down) >> level, (column + across) >> level]
+                add_point(block, 1.0, row + cells.x[row, column], column + cells.y[row, column], cells.z[row, column])
+    return moments
+
+
+@kernel
+def _halved(moments: np.ndarray, down: int, across: int) -> np.ndarray:
+    rows, columns, _ = moments.shape
+    halved = np.zeros(((rows + down + 1) // 2, (columns + across + 1) // 2, MOMENTS))
+    for row in range(rows):
+        for column in range(columns):
+            for k in range(MOMENTS):
+                halved[(row + down) // 2, (column + across) // 2, k] += moments[row, column, k]
+    return halved
+
+
+@kernel
+def _fit(moments: np.ndarray, planes: np.ndarray, down: int, across: int, side: int) -> None:
+    """Corrects each block's plane by the points of the 3 x 3 blocks about it."""
+    rows, columns, _ = moments.shape
+    m = np.empty(MOMENTS)
+    for row in range(rows):
+        for column in range(columns):
+            m[:] = 0
+            for i in range(max(row - 1, 0), min(row + 2, rows)):
+                for j in range(max(column - 1, 0), min(column + 2, columns)):
+                    weight = (1.0 if i == row else 0.4) * (1.0 if j == column else 0.4)
+                    for k in range(MOMENTS):
+                        m[k] += weight * moments[i, j, k]
+            if m[0] == 0:
+                continue
+            # About the block's centre, and less the plane that it has from its parent.
+            x = (row + 0.5) * side - 0.5 - down
+            y = (column + 0.5) * side - 0.5 - across
+            height, slope_x, slope_y = planes[row, column, 0], planes[row, column, 1], planes[row, column, 2]
+            sum_x, sum_y = m[1] - x * m[0], m[2] - y * m[0]
+            m[4] -= x * (m[1] + sum_x)
+            m[5] -= x * m[2] + y * sum_x
+            m[6] -= y * (m[2] + sum_y)
+            m[7] -= x * m[3] + height * sum_x + slope_x * m[4] + slope_y * m[5]
+            m[8] -= y * m[3] + height * sum_y + slope_x * m[5] + slope_y * m[6]
+            m[3] -= height * m[0] + slope_x * sum_x + slope_y * sum_y
+            m[1], m[2] = sum_x, sum_y
+            correction = solve_plane(m, PARENT_POINTS, PARENT_LEVER * side * side)
+            for k in range(3):
+                planes[row, column, k] += correction[k]
+
+
+@kernel
+def _refined(planes: np.ndarray, shape: tuple[int, int], down: int, across: int, ratio: int, side: int) -> np.ndarray:
+    """Planes for blocks of `side` cells: bilinear blends of those of blocks that are `ratio` times as wide."""
+    finer = np.zeros((shape[0], shape[1], 3), np.float32)
+    for row in range(shape[0]):
+        x = (row + down + 0.5) / ratio - 0.5
+        for column in range(shape[1]):
+            y = (column + across + 0.5) / ratio - 0.5
+            height = slope_x = slope_y = 0.0
+            for near_row in range(int(x + 1) - 1, int(x + 1) + 1):
+                i = min(max(near_row, 0), planes.shape[0] - 1)
+                for near_column in range(int(y + 1) - 1, int(y + 1) + 1):
+                    j = min(max(near_column, 0), planes.shape[1] - 1)
+                    weight = (1 - abs(x - near_row)) * (1 - abs(y - near_column))
+                    rise = (planes[i, j, SLOPE_X] * (x - i) + planes[i, j, SLOPE_Y] * (y - j)) * ratio * side
+                    height += weight * (planes[i, j, HEIGHT] + rise)
+                    slope_x += weight * planes[i, j, SLOPE_X]
+                    slope_y += weight * planes[i, j, SLOPE_Y]
+            finer[row, column, HEIGHT] = height
+            finer[row, column, SLOPE_X] = slope_x
+            finer[row, column, SLOPE_Y] = slope_y
+    return finer
