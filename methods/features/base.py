@@ -15,6 +15,7 @@ BLOCK_POINTS = 1 << 18
 class Block(NamedTuple):
     rows: np.ndarray  # of the scene
     features: np.ndarray  # (features, rows) float32, finite
+    is_noise: np.ndarray | None = None  # which of them lie deep under the terrain
 
 
 class Features(Part, ABC):

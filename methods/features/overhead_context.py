@@ -11,9 +11,10 @@ from urbanbench.benchmark.system.threads import in_blocks, kernel, parallel_map
 from urbanbench.benchmark.timing import stage
 from urbanbench.methods.features.base import Block, in_pieces
 from urbanbench.methods.geometry.cloud import Cloud
-from urbanbench.methods.geometry.plan import CELL_M, Plan, plans_of
+from urbanbench.methods.geometry.morphology import dilated, eroded
 from urbanbench.methods.geometry.rasters import Box, Probe, Probes, cell_means, summed_area
 from urbanbench.methods.geometry.shape import Shapes, patches_of, shapes_around, shapes_of_neighbours
+from urbanbench.methods.terrain.plan import Plan, levelled, plans_of
 
 NEIGHBOURS = 10
 VOXELS_M = (0.3, 0.8, 2.0)
@@ -22,11 +23,12 @@ SQUARES_M = (0.5, 1.5, 4.5, 12.5)
 GROUND_SQUARES_M = (6.5, 24.5)
 SHAPE_REACH_M = 9.0
 GAP_REACH = 60  # cells
+NOISE_DEPTH_M = 2.0  # what lies less deep may be water, or the foot of some steps
 
 
 @cache
-def _probes(channels: int) -> Probes:
-    return Probes([Probe(channel, Box(side, side)) for side in SQUARES_M for channel in range(-1, channels)], CELL_M)
+def _probes(channels: int, cell: float) -> Probes:
+    return Probes([Probe(channel, Box(side, side)) for side in SQUARES_M for channel in range(-1, channels)], cell)
 
 
 def overhead_context(
@@ -36,10 +38,11 @@ def overhead_context(
 
     A surface's front is its upper side or, if `sided`, the side that the scene's normals point to.
     """
-
+    with stage("terrain"):
+        land = levelled(cloud)
     # Far from the wanted points, only the lowest and highest points count.
     shaped = None if wanted is None else _around(cloud.points, wanted)
-    points = cloud.points if shaped is None else cloud.points.take(shaped, axis=0)
+    points = land.points if shaped is None else land.points.take(shaped, axis=0)
 
     def turned(shape_of: np.ndarray, shapes: Shapes) -> tuple[np.ndarray, Shapes]:
         front = shapes.normals[:, 2]
@@ -60,7 +63,7 @@ def overhead_context(
         finest = shapes_of_neighbours(points, neighbours_of(points, NEIGHBOURS))
         scales = [turned(np.arange(len(points), dtype=np.int32), finest), *parallel_map(shapes_at, VOXELS_M)]
     with stage("features"):
-        plans = plans_of(cloud.points)
+        plans = plans_of(land)
     while True:
         with stage("features"):
             if (plan := next(plans, None)) is None:
@@ -68,7 +71,7 @@ def overhead_context(
             if wanted is not None and not wanted[plan.rows[: plan.owned]].any():
                 continue
             own, table = _plan_features(plan, scales[0][0][plan.rows], finest, measured)
-            probes = _probes(table.shape[2] - 1)
+            probes = _probes(table.shape[2] - 1, plan.cell)
         for piece in in_pieces(plan.rows[: plan.owned], wanted):
             with stage("features"):
                 rows = plan.rows[piece]
@@ -77,8 +80,8 @@ def overhead_context(
                 probes.read(table, plan.cells[piece], features[len(own) : len(own) + len(probes)])
                 for index, (shape_of, shapes) in enumerate(scales):
                     out = features[len(own) + len(probes) + index * SHAPE_FEATURES :]
-                    in_blocks(_shape_features, len(rows), cloud.points, rows, shape_of, shapes, out)
-            yield Block(rows, features)
+                    in_blocks(_shape_features, len(rows), land.points, rows, shape_of, shapes, out)
+            yield Block(rows, features, land.depth.take(rows) > NOISE_DEPTH_M)
 
 
 def _around(points: np.ndarray, wanted: np.ndarray) -> np.ndarray | None:
@@ -99,25 +102,22 @@ def _plan_features(
     def above(surface: np.ndarray) -> np.ndarray:
         return plan.z - surface.take(flat)
 
-    height, sensed = above(plan.ground), [values[plan.rows] for values in measured]
-    nearby = [
-        ndimage.minimum_filter(plan.lowest, 3),
-        ndimage.maximum_filter(plan.highest, 3),
-        ndimage.maximum_filter(plan.highest, 9),
-    ]
+    height = above(plan.ground)
+    sensed = [values[plan.rows] for values in measured]
+    nearby = [eroded(plan.lowest, 1), dilated(plan.highest, 1), dilated(plan.highest, 4)]
     own = [
         height,
-        *map(above, [plan.lowest, plan.highest, *nearby, *plan.openings]),
+        *map(above, [plan.lowest, plan.highest, *nearby, *plan.openings()]),
         above(plan.lowest) - height,
         above(plan.highest) - height,
         *sensed,
     ]
-    own += [above(ndimage.uniform_filter(plan.ground, round(side / CELL_M))) for side in GROUND_SQUARES_M]
+    own += [above(ndimage.uniform_filter(plan.ground, 2 * plan.radius(side) + 1)) for side in GROUND_SQUARES_M]
     own += [raster.take(flat) for raster in _gaps(plan)]
     thickness = np.minimum(finest.spreads[shape_of, 2], 0.3)
     raised = height > 2
     channels = [
-        np.minimum(height, 30),
+        np.clip(height, -NOISE_DEPTH_M, 30),
         np.abs(height) < 0.25,
         raised,
         raised & (thickness < 0.04),

@@ -14,7 +14,7 @@ from urbanbench.methods.features.context import Context
 from urbanbench.methods.geometry.cloud import cloud_of
 from urbanbench.methods.geometry.elevation import MOST_ALONG_M, MOST_UP_M, elevation_of
 from urbanbench.methods.geometry.frames import Frame, facade_frames
-from urbanbench.methods.geometry.plan import Plan, plans_of
+from urbanbench.methods.terrain.plan import CELL_M, Plan, levelled, plans_of
 
 # A point's values begin with these; colour and fields follow. RELIEF is its distance towards the viewer.
 RELIEF, SIDEWAYS, UPWARD, OUTWARD, HEIGHT, HEADROOM, LIGHT, RED, YELLOW = range(9)
@@ -57,11 +57,13 @@ def canvases_of(scene: Scene, context: Context) -> Iterator[Callable[[], Canvas]
         upward, height = np.abs(normals[plan.rows, 2]), plan.z - ground
         dip = np.arcsinh((ground - np.median(plan.ground)) / HEIGHT_M)
         geometry = [height, 0 * height, upward, dip, 10 * (plan.z - lowest), 10 * (highest - plan.z)]
-        return canvas(plan, cloud.points[plan.rows, :2], geometry)
+        return canvas(plan, cloud.points[plan.rows, :2] * (CELL_M / plan.cell), geometry)
 
     if context.from_front:
         return (partial(from_front, frame) for frame in frames)
-    return (partial(from_above, plan) for plan in plans_of(cloud.points))
+    with stage("terrain"):
+        land = levelled(cloud)
+    return (partial(from_above, plan) for plan in plans_of(land))
 
 
 def splatted(places: np.ndarray, values: np.ndarray, raster: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -137,7 +137,7 @@ class Gnn(Method):
             with stage("features"):
                 cloud, (colours, measured) = Cloud(scene), self.context.sensed(scene)
                 measured += [] if colours is None else shade_free(colours)
-            yield from overhead_context(cloud, measured, None, self.sided)
+            yield from ((block.rows, block.features) for block in overhead_context(cloud, measured, None, self.sided))
 
     def _described(self, scene: Scene) -> Described:
         points = np.empty((len(scene), len(self.scaling)), np.int16)

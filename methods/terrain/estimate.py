@@ -17,7 +17,7 @@ ON, ABOVE, BELOW = range(3)  # where a point lies
 OWN_SHARE = 0.2  # of a ground cell's lowest point in its final plane
 BELOW_M = 0.5  # the ground reaches this much further under its planes than over them
 HIGHEST_STEP_M = 15.0
-TREND_M = 8.0
+TREND_M = 32.0
 CHOSEN = Settings()
 
 
@@ -25,7 +25,7 @@ class Terrain(NamedTuple):
     """For each point, in the cloud's coordinates."""
 
     ground: np.ndarray  # the height of the ground
-    trend: np.ndarray  # and of the land, without what is narrower than a house
+    trend: np.ndarray  # and of the land, without its banks and ditches
     is_below: np.ndarray  # low noise
 
 
@@ -46,7 +46,7 @@ def ground_sides(cloud: Cloud, settings: Settings = CHOSEN) -> np.ndarray:
 
 
 def terrain_of(cloud: Cloud) -> Terrain:
-    terrain = Terrain(*np.empty((2, len(cloud)), np.float32), np.empty(len(cloud), bool))  # type: ignore[call-arg]
+    terrain = Terrain(np.empty(len(cloud), np.float32), np.empty(len(cloud), np.float32), np.empty(len(cloud), bool))
     for patch in patches_of(cloud.points, CHOSEN.cell_points):
         model = _model_of(patch, cloud, CHOSEN)
         trend = smooth_planes(model.cells, model.is_ground, TREND_M).reshape(-1, 3)

@@ -30,23 +30,23 @@ class Tolerance(NamedTuple):
 
 
 class Settings(NamedTuple):
-    cell_points: float = 1.3  # that a cell holds on average, where the survey is too sparse for the finest cells
-    pit_depth: float = 0.35  # in cell sides: how far low noise lies under an even ring of neighbours
-    pit_spread: float = 2.0  # and further, in multiples of the ring's own spread
-    pit_excused: float = 0.13  # the share of that ring which may be noise too
+    cell_points: float = 0.93  # that a cell holds on average, where the survey is too sparse for the finest cells
+    pit_depth: float = 0.49  # in cell sides: how far low noise lies under an even ring of neighbours
+    pit_spread: float = 3.9  # and further, in multiples of the ring's own spread
+    pit_excused: float = 0.11  # the share of that ring which may be noise too
     peer_share: float = 0.04  # of the cells about it, which must be at the level of a deep point for it to be ground
     widest_m: float = 24.0  # the radius of the widest opening; roofs that are wider are found by their walls
-    level: Opening = Opening(0.14, 0.069, 0.12)  # of the heights as they are
+    level: Opening = Opening(0.28, 0.069, 0.12)  # of the heights as they are
     detrended: Opening = Opening(0.3, 0.11, 0.1)  # of the heights above the first estimate
-    trend_m: float = 6.4  # that estimate keeps no finer detail
-    deck_step_m: float = 1.2  # a bridge has a drop on either side of this, and of `deck_slope`
-    deck_slope: float = 1.1
+    trend_m: float = 4.6  # that estimate keeps no finer detail
+    deck_step_m: float = 0.86  # a bridge has a drop on either side of this, and of `deck_slope`
+    deck_slope: float = 1.3
     deck_m: float = 48.0  # and is no wider than this
     likeness_m: float = 0.31  # a neighbour that is higher or lower by this, and by `likeness_per_cell`, weighs little
     likeness_per_cell: float = 0.21
     stiffness: float = 0.012  # how much a local plane keeps to the trend's slope
     sure: Tolerance = Tolerance(0.047, 0.019, 0.24, 0.039)  # the ground that the rest is grown from
-    growing: Tolerance = Tolerance(0.38, 0.13, 0.36, 0.16)
-    sunken: float = 0.4  # the share of that by which a cell that may be noise can lie under the plane
-    kept: Tolerance = Tolerance(0.077, 0.08, 0.5, 0.33)  # of what was grown
+    growing: Tolerance = Tolerance(0.32, 0.13, 0.3, 0.16)
+    sunken: float = 0.56  # the share of that by which a cell that may be noise can lie under the plane
+    kept: Tolerance = Tolerance(0.077, 0.08, 0.5, 0.46)  # of what was grown
     points: Tolerance = Tolerance(0.07, 0.17, 1.4, 0.13)  # of each point, from the final planes

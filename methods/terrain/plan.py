@@ -1,0 +1,132 @@
+"""A scene seen from above, tile by tile, with its hills taken out: what holds on flat land then holds on a slope."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from urbanbench.benchmark.system.threads import kernel, parallel_map
+from urbanbench.methods.geometry.cloud import Cloud
+from urbanbench.methods.geometry.morphology import opened
+from urbanbench.methods.geometry.voxels import tiles_of
+from urbanbench.methods.terrain.cells import bounds_of
+from urbanbench.methods.terrain.estimate import terrain_of
+
+CELL_M = 0.5
+MARGIN_M = 40.0
+TILE_MARGINS = 9  # a tile's side
+OPENINGS_M = (1.5, 4.5, 12.5, 40.5)
+LAND_M = 0.45  # the height of the levelled land, which keeps it off the borders of voxels
+RELIEF_M = 0.25  # it keeps no more than this of its own rises and dips, such as kerbs
+ON_GROUND_M = 0.2
+CELLS_PER_POINT, FEW_CELLS = 64, 4096  # a tile that is emptier throughout gets wider cells
+
+
+class Levelled(NamedTuple):
+    points: np.ndarray  # low noise is lifted onto the ground, where it disturbs nothing
+    ground: np.ndarray  # under each of them
+    depth: np.ndarray  # that each was lifted by
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Each point is owned by one tile. Heights are levelled. `cells` and `z` follow `rows`."""
+
+    rows: np.ndarray  # the points that it owns, then those of its margin
+    owned: int
+    cell: float  # metres
+    cells: np.ndarray
+    z: np.ndarray
+    lowest: np.ndarray  # a raster, as are the rest; infinite where empty
+    highest: np.ndarray
+    ground: np.ndarray
+
+    def radius(self, width: float) -> int:
+        """In cells, of a window of so many metres."""
+        return int(width / self.cell / 2)
+
+    def openings(self) -> list[np.ndarray]:
+        """The lowest surface, less whatever is narrower than each window. The last is under roofs of any width."""
+        filled = self.lowest < np.inf
+        surfaces = [self.lowest] * (len(OPENINGS_M) - 1)
+        surfaces.append(np.where(filled, np.minimum(self.lowest, self.ground + 2 * RELIEF_M), np.inf))
+        return parallel_map(
+            lambda pair: opened(pair[0], self.radius(pair[1]), filled), zip(surfaces, OPENINGS_M, strict=True)
+        )
+
+
+def levelled(cloud: Cloud) -> Levelled:
+    terrain = terrain_of(cloud)
+    points = cloud.points.copy()
+    depth = np.where(terrain.is_below, terrain.ground - points[:, 2], 0).astype(np.float32)
+    ground = LAND_M + RELIEF_M * np.tanh((terrain.ground - terrain.trend) / RELIEF_M)
+    points[:, 2] += depth + ground - terrain.ground
+    return Levelled(points, ground, depth)
+
+
+def plans_of(land: Levelled) -> Iterator[Plan]:
+    return (_plan(land, rows, owned) for rows, owned in tiles_of(land.points, MARGIN_M, TILE_MARGINS))
+
+
+def _plan(land: Levelled, rows: np.ndarray, owned: int) -> Plan:
+    cell = _cell_for(land.points, rows)
+    cells, z, lowest, highest, ground = _rasterised(land, rows, cell)
+    return Plan(rows, owned, cell, cells, z - land.depth.take(rows), lowest, highest, _detailed(ground, lowest))
+
+
+def _cell_for(points: np.ndarray, rows: np.ndarray) -> float:
+    """So that time follows the points and not the area. Any real survey is dense enough for the finest."""
+    cell = CELL_M
+    if len(rows) * CELLS_PER_POINT >= ((TILE_MARGINS + 2) * MARGIN_M / cell) ** 2:
+        return cell
+    own = points[rows]
+    fullest = np.unique(own[:, :2] // MARGIN_M @ [1, 1j], return_counts=True)[1].max()
+    low, high = bounds_of(own)
+    while (MARGIN_M / cell) ** 2 > CELLS_PER_POINT * fullest and np.prod((high - low) / cell + 1) > FEW_CELLS:
+        cell *= 2
+    return cell
+
+
+@kernel
+def _rasterised(
+    land: Levelled, rows: np.ndarray, cell: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    points = land.points
+    cells, z = np.empty((len(rows), 2), np.int32), np.empty(len(rows), np.float32)
+    first_x, first_y = np.floor(points[rows[0], 0] / cell), np.floor(points[rows[0], 1] / cell)
+    for i, row in enumerate(rows):
+        cells[i, 0] = np.floor(points[row, 0] / cell) - first_x
+        cells[i, 1] = np.floor(points[row, 1] / cell) - first_y
+        z[i] = points[row, 2]
+    cells[:, 0] -= cells[:, 0].min()
+    cells[:, 1] -= cells[:, 1].min()
+    lowest = np.full((cells[:, 0].max() + 1, cells[:, 1].max() + 1), np.inf, np.float32)
+    highest = -lowest
+    ground = np.full(lowest.shape, LAND_M, np.float32)
+    for i, row in enumerate(rows):
+        x, y = cells[i, 0], cells[i, 1]
+        highest[x, y] = max(highest[x, y], z[i])
+        if z[i] < lowest[x, y]:
+            lowest[x, y] = z[i]
+            ground[x, y] = land.ground[row]
+    return cells, z, lowest, highest, ground
+
+
+@kernel
+def _detailed(ground: np.ndarray, lowest: np.ndarray) -> np.ndarray:
+    """The ground at the plan's finer cells: the mean about each of the lowest points that are on it."""
+    rows, columns = ground.shape
+    detailed = ground.copy()
+    for row in range(rows):
+        for column in range(columns):
+            if lowest[row, column] == np.inf:
+                continue
+            total = count = 0.0
+            for i in range(max(row - 1, 0), min(row + 2, rows)):
+                for j in range(max(column - 1, 0), min(column + 2, columns)):
+                    if lowest[i, j] < np.inf:
+                        total += lowest[i, j] if abs(lowest[i, j] - ground[i, j]) < ON_GROUND_M else ground[i, j]
+                        count += 1
+            detailed[row, column] = total / count
+    return detailed
