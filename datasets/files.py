@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from urbanbench.benchmark.errors import UserError, note, reading
+from urbanbench.benchmark.names import distinct_names
 from urbanbench.benchmark.storage.digests import digest
 from urbanbench.benchmark.system.machine import STREAMED, WORKING_BYTES, check_memory, usable_memory
 from urbanbench.benchmark.system.progress import counting
@@ -70,9 +71,9 @@ class Labelled(Reading):
         # Withheld points keep their codes in the files that `score` reads.
         label_of = dict.fromkeys(met.withheld_codes, VOID) | table.label_of
         examples = []
-        for path, entry in zip(paths, loaded, strict=True):
+        for path, name, entry in zip(paths, distinct_names(map(str, paths)), loaded, strict=True):
             with reading(path):
-                origin = entry and Origin(path.name, len(entry[0]), label_of=label_of)
+                origin = entry and Origin(name, len(entry[0]), label_of=label_of)
                 examples.append(
                     entry and Example(entry[0], Truth(table.classes, table.labels(*entry[1:]), origin=origin))
                 )

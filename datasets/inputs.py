@@ -21,7 +21,7 @@ from urbanbench.datasets.common import matching
 from urbanbench.datasets.formats.clouds import is_cloud
 from urbanbench.datasets.formats.columns import PointFile
 from urbanbench.datasets.formats.maps import read_tags
-from urbanbench.datasets.labelled import OUTPUT_SUFFIXES, write_labelled
+from urbanbench.datasets.labelled import OUTPUT_SUFFIXES, labelled_name, write_labelled
 from urbanbench.datasets.streams import Stream
 from urbanbench.datasets.workspaces.finding import read_any, workspaces
 from urbanbench.datasets.workspaces.model import Reconstruction, report_of
@@ -131,8 +131,8 @@ class Input(Stream):
         if is_in_workspace and not (Output.file(output).has_receipt() or is_marked(output)):
             raise UserError(f"{output}: this is part of the input, which is never overwritten")
 
-    def write_labelled(self, output: Path, labels: Callable[[], Iterable[Labels]], classes: Classes) -> None:
-        """`labels` gives those of each of its pieces."""
+    def write_labelled(self, output: Path, labels: Callable[[], Iterable[Labels]], classes: Classes) -> dict[str, int]:
+        """`labels` gives those of each of its pieces. Returns the number of points in each class of the output."""
         from lazrs import LazrsError
 
         if self._keeps_format(output):
@@ -141,7 +141,7 @@ class Input(Stream):
             whole = Labels(*map(np.concatenate, zip(*labels(), strict=True)))
             clouds, labels = [self.whole().cloud], lambda: [whole]
         try:
-            write_labelled(clouds, labels, output, classes)
+            return write_labelled(clouds, labels, output, classes)
         except ValueError as error:
             raise UserError(f"{self.path}: {error}") from error
         except LazrsError as error:  # it does not pass on the system's own error
@@ -153,7 +153,7 @@ class Input(Stream):
 
 def _writable_format(path: Path) -> Path:
     if path.suffix.lower() in OUTPUT_SUFFIXES:
-        return path
+        return path.with_name(labelled_name(path.name))
     return path.with_name(re.sub(r"(?i)\.gz$", "", path.name)).with_suffix(".ply")
 
 

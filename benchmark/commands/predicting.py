@@ -69,6 +69,8 @@ def predict(config: dict[str, Any]) -> dict[str, int]:
         if members:
             raise UserError(f"{settings.input}: a surface is made from one file at a time")
         return _surface(model.method, source, output, settings)
+    for member, target in pairs:
+        member.check_labelled_copy(target)
     outputs = [_output(member, target, settings) for member, target in counting(pairs, "checking", "file")]
     # A copy that the user has made of a CityJSON file still refers to the old textures.
     outputs = [replace(each, keeps_stale=builder.writes(output)) for each in outputs]
@@ -87,7 +89,7 @@ def predict(config: dict[str, Any]) -> dict[str, int]:
     if members or (can_tile and size > tile_points):
         streaming = Streaming(model, tile_points, margin_points, settings.threads, settings.device, settings.ray)
         work = output / ".tiles" if members else output.with_name(f".{output.name}.tiles")
-        return _by_class(streaming.run(sources, outputs, work), model.classes)
+        return streaming.run(sources, outputs, work)
     check_memory(size * WORKING_BYTES, f"{settings.input}: working on its {size:,} points at once", STREAMED)
     with using_threads(settings.threads), using_device(settings.device):
         prediction = model.predict(scene := source.scene(model.method.needs()), str(settings.input))
@@ -96,15 +98,16 @@ def predict(config: dict[str, Any]) -> dict[str, int]:
                 return builder.write(draft / output.name, scene, prediction, model.classes, settings.input)
     labels = Labels.of(prediction)
     with outputs[0].draft() as draft:
-        source.write_labelled(draft / output.name, lambda: [labels], model.classes)
-    return _by_class(np.bincount(labels.labels + 1, minlength=len(model.classes) + 1), model.classes)
+        return source.write_labelled(draft / output.name, lambda: [labels], model.classes)
 
 
 def _output(source: Any, path: Path, settings: Predicting) -> Output:
     inputs = source.named_paths()
     if isinstance(settings.model, str | Path):
         inputs.append(model_file(settings.model))
-    return Output.file(path, source.content_hash, settings.overwrite, inputs)
+    side_files = source.side_files(path)
+    names = [*(path.with_suffix(file.suffix).name for file in side_files), path.name]
+    return replace(Output.file(path, source.content_hash, settings.overwrite, inputs + side_files), expected=names)
 
 
 def _model(config: dict[str, Any], settings: Predicting) -> Model:
@@ -136,15 +139,6 @@ def _check_units(model: Model, sources: Sequence[Any], config: dict[str, Any]) -
             )
 
 
-def _by_class(counts: np.ndarray, classes: Classes) -> dict[str, int]:
-    unlabelled, *labelled = counts.tolist()
-    names = [
-        name if name.split()[0] == str(code) else f"{code} {name}"
-        for code, name in zip(classes.codes, classes.names, strict=True)
-    ]
-    return dict(zip(names, labelled, strict=True)) | ({"no class": unlabelled} if unlabelled else {})
-
-
 def _surface(method: Method, source: Any, output: Path, settings: Predicting) -> dict[str, int]:
     """A glTF comes with the same mesh coloured by cluster, if it has clusters."""
     from urbanbench.benchmark.storage.mesh_files import write_glb, write_ply
@@ -169,6 +163,6 @@ def _surface(method: Method, source: Any, output: Path, settings: Predicting) ->
         if beside:
             write_glb(draft / output.name, mesh, scene)
         if not beside or mesh.labels is not None:
-            write_ply(draft / (beside or output).name, mesh)
+            write_ply(draft / (beside or output).name, mesh, scene)
     clusters = {} if mesh.labels is None else {f"clusters, in {(beside or output).name}": len(np.unique(mesh.labels))}
     return {"vertices": len(mesh.vertices), "triangles": len(mesh.faces)} | clusters

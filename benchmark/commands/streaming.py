@@ -49,8 +49,8 @@ class Streaming:
     device: DeviceName
     ray: str | None
 
-    def run(self, sources: Sequence[Any], outputs: Sequence[Output], work: Path) -> np.ndarray:
-        """The number of points with no class, and then in each class."""
+    def run(self, sources: Sequence[Any], outputs: Sequence[Output], work: Path) -> dict[str, int]:
+        """The number of points that the outputs have in each class."""
         key = digest(
             [source.identity() for source in sources],
             method_digest(self.model.method),
@@ -70,7 +70,7 @@ class Streaming:
             _remove(work, folder)
         return counts
 
-    def _run(self, sources: Sequence[Any], outputs: Sequence[Output], folder: Path) -> np.ndarray:
+    def _run(self, sources: Sequence[Any], outputs: Sequence[Output], folder: Path) -> dict[str, int]:
         if not (manifest := folder / "dealt.json").exists():
             write_text(manifest, json.dumps(self._deal(sources, folder)))
         first_sources, pieces = json.loads(manifest.read_bytes())
@@ -81,22 +81,26 @@ class Streaming:
         jobs = [(path, blanks[first_sources[int(path.stem)]]) for path in waiting]
         for _ in counting(self._over_ray(jobs) if self.ray else map(self.label, jobs), "labelling", "tile", len(jobs)):
             pass
-        counts = np.zeros(len(self.model.classes) + 1, int)
+        counts: Counter[str] = Counter()
         for index in counting([index for index, own in enumerate(pieces) if own], "writing", "file"):
             labels = partial(_collected, folder, pieces[index])
-            self._write(sources[index], outputs[index], labels, folder / f"{index}.written")
-            counts += sum(np.bincount(piece.labels + 1, minlength=len(counts)) for piece in labels())
-        return counts
+            counts.update(self._write(sources[index], outputs[index], labels, folder / f"{index}.written"))
+        return dict(counts)
 
-    def _write(self, source: Any, output: Output, labels: Callable[[], Iterator[Labels]], marker: Path) -> None:
-        """Unless an interrupted run has written it. `marker` holds the hash of what that wrote."""
+    def _write(
+        self, source: Any, output: Output, labels: Callable[[], Iterator[Labels]], marker: Path
+    ) -> dict[str, int]:
+        """Unless an interrupted run has written it. `marker` holds the hash and the counts of what that wrote."""
         path = output.folder / output.name
-        if marker.exists() and path.exists() and marker.read_text() == content_hash(path):
-            return
+        if marker.exists() and path.exists():
+            written, counts = json.loads(marker.read_bytes())
+            if written == content_hash(path):
+                return counts
         with output.draft() as draft:
-            source.write_labelled(draft / output.name, labels, self.model.classes)
+            counts = source.write_labelled(draft / output.name, labels, self.model.classes)
             written = content_hash(draft / output.name)
-        write_text(marker, written)
+        write_text(marker, json.dumps([written, counts]))
+        return counts
 
     def _surveyed(self, sources: Sequence[Any], folder: Path) -> list[Any]:
         """What cannot be labelled is refused here, before any tile is written."""

@@ -4,7 +4,8 @@ _target_: urbanbench.datasets.survey.Survey
 root: null
 test: null
 train: null # another file, for split=validation
-crs: null # if the files name none
+crs: null # in place of the files' own
+metres_per_unit: null # of all three axes, in place of what the CRS says
 tags: {} # map files by kind: osm, or polygons of building, ground, road, vegetation or water
 surfaces: null # the class codes that are scored, as in {ground: [2], roof: [6]}; by default, all returns
 held_back: 0.5

@@ -8,6 +8,8 @@ import pycolmap
 import pytest
 from PIL import ExifTags, Image
 
+from helpers import save_las, village
+from urbanbench.benchmark import api
 from urbanbench.benchmark.cameras import Camera
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.names import Pairing, distinct_names
@@ -15,6 +17,7 @@ from urbanbench.benchmark.photos import Photo, photos_in
 from urbanbench.benchmark.storage.files import MARK
 from urbanbench.benchmark.types import Example, Origin, Scene, Truth
 from urbanbench.datasets.common import FACADE_CLASSES, matching
+from urbanbench.datasets.files import Files
 from urbanbench.datasets.outside import Predictions
 from urbanbench.datasets.reconstructed import aligned
 from urbanbench.datasets.workspaces.decoding import readable_by_colmap
@@ -174,3 +177,12 @@ def test_a_gps_altitude_has_its_sign(tmp_path, reference, altitude):
     tags[ExifTags.IFD.GPSInfo] = position | {gps.GPSAltitudeRef: reference}
     Image.new("RGB", (8, 8)).save(tmp_path / "a.jpg", exif=tags)
     assert _gps_of(Photo(tmp_path / "a.jpg")) == (40, 49, altitude)
+
+
+def test_tiles_of_one_name_are_scored_against_their_own_predictions(tmp_path):
+    for seed, site in enumerate(("train", "test/north", "test/south")):
+        points, *others = village(seed)
+        save_las(tmp_path / site / "t.las", points + 1000 * seed, *others)
+    dataset = Files(tmp_path / "train", tmp_path / "test")
+    record = api.score(dataset, tmp_path / "test", "truth", results=tmp_path / "results", tracking=False)
+    assert record["metrics"]["miou"] == 100

@@ -142,6 +142,29 @@ def test_nothing_of_the_users_is_overwritten(cli, model, tmp_path):
     assert cli(*predict, "output=new.las").code == cli(*predict, "output=new.las").code == 0
 
 
+@pytest.mark.parametrize("tile_points", [1500, 10_000])
+def test_the_counts_are_those_of_the_written_file(model, tmp_path, tile_points):
+    rows = np.arange(4000)
+    source = save_las(tmp_path / "in.las", POINTS, np.where(rows < 9, 7, 2), withheld=rows >= 3995)
+    counts = api.predict(model, source, tmp_path / "out.las", tile_points=tile_points)
+    written = np.bincount(laspy.read(tmp_path / "out.las").classification)
+    assert {int(name.split()[0]): count for name, count in counts.items()} == {
+        code: written[code] for code in (2, 4, 7, 12, 14)
+    }
+    assert (written[2], written[7]) == (5, 9)
+
+
+def test_a_folders_copc_file_loses_that_name_and_its_waveforms_follow(model, tmp_path):
+    content = bytearray(save_las(tmp_path / "in/a.copc.laz", POINTS, None, "1.4", 9).read_bytes())
+    content[6] |= 4
+    (tmp_path / "in/a.copc.laz").write_bytes(content)
+    (tmp_path / "in/a.copc.wdp").write_bytes(b"samples")
+    api.predict(model, tmp_path / "in", tmp_path / "out")
+    assert sorted(path.name for path in (tmp_path / "out").glob("[!.]*")) == ["a.laz", "a.wdp"]
+    with pytest.raises(UserError, match="PLY cannot hold its waveforms"):
+        api.predict(model, tmp_path / "in/a.copc.laz", tmp_path / "a.ply")
+
+
 def test_a_missing_field_is_named(tmp_path):
     points, codes = village()
     trained = api.train(Files(save_las(tmp_path / "a.las", points, codes, intensity=codes)), api.make_method(**QUICK))
