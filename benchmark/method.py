@@ -14,7 +14,7 @@ from urbanbench.benchmark.errors import Unsuited, UserError
 from urbanbench.benchmark.meshes import Mesh
 from urbanbench.benchmark.space.upright import Upright
 from urbanbench.benchmark.timing import streamed
-from urbanbench.benchmark.types import Example, Prediction, Scene
+from urbanbench.benchmark.types import Classes, Example, Prediction, Scene
 
 REACH_M = 40.0
 
@@ -32,6 +32,10 @@ class Part:
         """The metres around a point that bear on its label. A tile of a large cloud gets this margin."""
         return max((part.tile_margin() for part in self.parts()), default=REACH_M)
 
+    def terrain_margin(self) -> float:
+        """The metres around a point in which the lowest points bear on its label, if that is more than its margin."""
+        return max((part.terrain_margin() for part in self.parts()), default=0.0)
+
     def shorten(self) -> None:
         """Cut `fit` to next to nothing. It is called on a copy, for the warm-up."""
         for part in self.parts():
@@ -44,9 +48,9 @@ class Part:
 
 
 class Method(Part, ABC):
-    outputs: ClassVar[tuple[str, ...]] = (
-        "points",
-    )  # or "splitting", "facades", "geometry"; "images" needs `predict_photos`
+    # Or "ground", "splitting", "facades" or "geometry"; "images" needs `predict_photos`.
+    outputs: ClassVar[tuple[str, ...]] = ("points",)
+    own_classes: ClassVar[Classes | None] = None  # of a method that needs no training; others have their truth's
     worth_caching: ClassVar[bool] = True
 
     @abstractmethod
@@ -112,6 +116,7 @@ class GeometryMethod(Method):
 
     outputs = ("geometry",)
     worth_caching = False
+    own_classes = Classes((), (), ())
 
     def needs(self) -> set[str]:
         return {"points"} | super().needs()
@@ -156,7 +161,7 @@ def predict_every_row(method: Method, scene: Scene, class_count: int) -> Predict
     rows = finite_rows(scene.points)
     if rows is None and len(scene):
         return method.predict(scene)
-    probabilities = np.zeros((len(scene), class_count), np.float32)
+    probabilities = np.zeros((len(scene), len(method.own_classes or ()) or class_count), np.float32)
     if rows is None or not len(rows):
         return Prediction(probabilities)
     part, facades = method.predict(scene.select(rows)), np.zeros(len(scene), np.int32)

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from urbanbench.benchmark.errors import reading
+from urbanbench.benchmark.errors import UserError, reading
 from urbanbench.benchmark.images import check_photos
 from urbanbench.benchmark.method import Method, check_needs, predict_every_row
 from urbanbench.benchmark.sharing import sharing
@@ -29,6 +29,8 @@ class Model:
 
     @classmethod
     def train(cls, method: Method, examples: Sequence[Example], seed: int = 0, config: Any = None) -> "Model":
+        if not examples:
+            raise UserError("the dataset has no training side")
         for example in examples:
             check_needs(method, example.scene, "the training data")
         if "photos" in method.needs():
@@ -43,7 +45,7 @@ class Model:
             "up": scene.up,
             "metres_per_unit": scene.metres_per_unit,
         }
-        return cls(method, examples[0].truth.classes, about)
+        return cls(method, method.own_classes or examples[0].truth.classes, about)
 
     def predict(self, scene: Scene, name: str = "the scene") -> Prediction:
         check_needs(self.method, scene, name)

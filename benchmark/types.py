@@ -205,7 +205,10 @@ class Example(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """A loaded dataset. Each side may hold several scenes, which need not share a coordinate frame."""
+    """A loaded dataset. Each side may hold several scenes, which need not share a coordinate frame.
+
+    One that is for scoring only has no training side.
+    """
 
     name: str  # as shown on the leaderboard
     train: tuple[Example, ...]
@@ -214,7 +217,7 @@ class Split:
 
     @property
     def classes(self) -> Classes:
-        return self.train[0].truth.classes
+        return (self.train or self.test)[0].truth.classes
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 defaults:
   - info
   - _self_
-  - method: null # one that needs no training, such as saar, in place of a model
+  - method: null # one that needs no training, such as ground or saar, in place of a model
   - splitter: semantic
   - rules: none # or the model's own, if it was trained with some
   - rules@default_rules: 3dwr # for a building model, where there are no others

@@ -136,7 +136,10 @@ class Files(Labelled):
     def load(self) -> Split:
         train, test = self._paths()
         examples = self.examples(train + test)
-        name = self.title or train[0].name + f" and {len(train) - 1} more" * (len(train) > 1)
+        named = train or test
+        name = self.title or named[0].name + f" and {len(named) - 1} more" * (len(named) > 1)
+        if not train:
+            return Split(name, (), tuple(filter(None, examples)))
         if not test:
             return spatial_fold(
                 f"{name}, fold {self.fold} of {self.folds}", self._labelled(examples), self.fold, self.folds
@@ -152,7 +155,8 @@ class Files(Labelled):
 
     def training(self) -> tuple[Example, ...]:
         """All the training files, with no part held back; or windows of them, if they are too large."""
-        paths = self._paths()[0]
+        if not (paths := self._paths()[0]):
+            raise UserError(f"{self.title or self.test}: it is for scoring only, and has no training side")
         sizes, most = list(map(estimated_points, paths)), min(self.most_points, usable_memory() // (3 * HELD_BYTES))
         if sum(sizes) <= most and max(sizes) <= most // 3:  # a file's features take far more than the file
             return self._labelled(self.examples(paths))
@@ -169,12 +173,13 @@ class Files(Labelled):
         return tuple(filter(None, examples))
 
     def _paths(self) -> tuple[list[Path], list[Path]]:
-        if not self.train:
+        if not (self.train or self.test):
             raise UserError("name the labelled files, as in dataset.train='tiles/*.laz'")
         root = data_folder(self.root, self.folder, self.source) if self.folder else Path(self.root or ".").expanduser()
-        train, test = matching(root, self.train), matching(root, self.test or [])
+        train, test = matching(root, self.train or []), matching(root, self.test or [])
         held_out = {path.resolve() for path in test}
-        if not (apart := [path for path in train if path.resolve() not in held_out]):
+        apart = [path for path in train if path.resolve() not in held_out]
+        if train and not apart:
             raise UserError("every training file is also a test file. Leave out dataset.test to split them by space.")
         if len(apart) < len(train) and not self.folder:
             note(f"note: {len(train) - len(apart)} files match both patterns; they are tested on, and not trained on")

@@ -13,6 +13,7 @@ Table = Sequence[Sequence[str]]  # the header, then the rows
 
 ALSO_SHOWN: tuple[str, ...] = ("accuracy", "missed_splits", "extra_splits", "window_f1", "door_f1", "balcony_f1")
 ALSO_SHOWN += ("median_error_m", "p95_error_m", "normal_error_deg", "completeness", "cluster_purity", "pose_error_m")
+ALSO_SHOWN += ("total_error", "type_1_error", "type_2_error")
 ALSO_SHOWN += ("unseen_colour_error", "mean_colour_error")
 
 

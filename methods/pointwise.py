@@ -1,7 +1,7 @@
 """Labels each point from its features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ class PointClassifier(Method):
     classifier: Any  # scikit-learn style
     samples: int | None = None  # about this many training points; None takes all
     balance: float = 1.0  # 1 is a uniform class prior, 0 the classes' own frequencies
+    # Whether a class is mostly low noise. If none is, such points get no class, where they would pass for ground.
+    knows_noise: bool = field(default=True, init=False)
 
     unsaved = ("classifier",)
 
@@ -41,6 +43,7 @@ class PointClassifier(Method):
         labels = [example.truth.labels for example in examples]
         masks, weights = draw_samples(labels, len(examples[0].truth.classes), self.samples, self.balance, seed)
         features, rows, filled = np.empty((0, 0), np.float32), [], 0
+        noise_labels = [np.empty(0, np.int16)]
         for example, mask in zip(examples, masks, strict=True):
             taken = [np.empty(0, int)]
             for block in self.features.blocks(example.scene, mask) if mask.any() else ():
@@ -49,8 +52,12 @@ class PointClassifier(Method):
                 features[:, filled : filled + len(block.rows)] = block.features
                 filled += len(block.rows)
                 taken.append(block.rows)
+                if block.is_noise is not None:
+                    noise_labels.append(example.truth.labels[block.rows[block.is_noise]])
             rows.append(np.concatenate(taken))
         targets = np.concatenate([each[taken] for each, taken in zip(labels, rows, strict=True)])
+        sizes = np.bincount(targets)
+        self.knows_noise = bool((2 * np.bincount(np.concatenate(noise_labels), minlength=len(sizes)) > sizes).any())
         with stage("classifier"):
             self.model, held_out = fit_classifier(self.classifier, features, targets, weights, seed, out_of_bag)
         return rows, held_out
@@ -63,4 +70,6 @@ class PointClassifier(Method):
         for block in self.features.blocks(scene, wanted):
             with stage("classifier"):
                 probabilities[block.rows] = self.model.probabilities(block.features)
+                if block.is_noise is not None and not self.knows_noise:
+                    probabilities[block.rows[block.is_noise]] = 0
         return Prediction(probabilities)

@@ -19,7 +19,7 @@ from urbanbench.benchmark.system.devices import DeviceName, using_device
 from urbanbench.benchmark.system.machine import STREAMED, WORKING_BYTES, check_memory, usable_memory
 from urbanbench.benchmark.system.progress import counting
 from urbanbench.benchmark.system.threads import using_threads
-from urbanbench.benchmark.types import Classes, Labels
+from urbanbench.benchmark.types import Labels
 
 READY = "street"
 Z_UP = (0, 0, 1)
@@ -112,11 +112,12 @@ def _output(source: Any, path: Path, settings: Predicting) -> Output:
 
 def _model(config: dict[str, Any], settings: Predicting) -> Model:
     if config["method"]:
-        if not (method := build(config["method"], "method")).making("geometry"):
+        method = build(config["method"], "method")
+        if method.own_classes is None:
             name = config["method"].get("name")
             raise UserError(f"{name} must be trained first: run `urbanbench train`, and give model=")
         method.fit([], 0)
-        return Model(method, Classes((), (), ()), {})
+        return Model(method, method.own_classes, {})
     if isinstance(settings.model, Model):
         return settings.model
     return Model.load(model_file(settings.model), settings.trust)

@@ -131,7 +131,7 @@ class Streaming:
                 tiles = tiling.tiles_for(sample, self.tile_points, self.margin_points, method.tile_margin())
                 for index in group:
                     for number, scene in enumerate(sources[index].scenes(method.needs(), surveys[index])):
-                        shares = tiling.dealt(tiles, tiling.plan_of(scene), number)
+                        shares = tiling.dealt_with_terrain(tiles, scene, number, method.terrain_margin())
                         pieces[index].append((len(scene), _stored(scene, shares, folder, len(first_sources), filled)))
                         advance(len(scene))
                 first_sources += group[:1] * len(tiles)

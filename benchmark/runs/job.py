@@ -108,6 +108,8 @@ class Job:
             code.states |= method_code.states
             split = self._split_of(dataset, task)
             task.check(split.test, split.name)
+            if not split.train and method.own_classes is None:
+                raise Unsuited(f"{split.name} has no training side, and the method must be trained")
             fingerprint = self._fingerprint(split)
             if TRUE_FACADES in method.needs():
                 split = replace(split, train=with_true_facades(split.train), test=with_true_facades(split.test))
@@ -158,6 +160,8 @@ class Job:
 
     def _split_of(self, dataset: Any, task: Task) -> Split:
         split = dataset if isinstance(dataset, Split) else dataset.load()
+        if self.settings.split != "test" and not split.train:
+            raise Unsuited(f"{split.name} has no training side, so no settings may be chosen on it")
         if self.settings.split == "validation":
             return task.held_out(split.name, split.train, self.settings.fold, self.settings.folds)
         if self.settings.split == "oob":

@@ -13,10 +13,13 @@ WARM_UP_POINTS, WARM_UP_SAMPLES, WARM_UP_PHOTOS = 20_000, 2000, 2
 
 
 def warm_up(method: Method, task: Task, split: Split) -> None:
-    """Compile and import on a tiny piece of the training side, with a copy of the method."""
+    """Compile and import on a tiny piece of the training side, with a copy of the method.
+
+    Only a method that learns nothing gets here without a training side.
+    """
     # What fails here for want of data is no fault; a real fault shows again in the real run.
     with suppress(Exception):
-        piece = _small_piece(max(split.train, key=lambda example: len(example.scene)))
+        piece = _small_piece(max(split.train or split.test, key=lambda example: len(example.scene)))
         trial = copy.deepcopy(method)
         trial.shorten()
         trial.fit([piece.select(np.arange(0, len(piece.scene), len(piece.scene) // WARM_UP_SAMPLES + 1))], 0)

@@ -13,6 +13,7 @@ from urbanbench.benchmark.types import Scene
 SAMPLES_PER_TILE = 4000
 WHOLE_SHARE = 0.75  # of a margin that has to be thinned: the inner part, which is not
 MOST_OVERLAP = 0.5
+TERRAIN_CELL_M = 2.0  # beyond its margin, a tile gets only the lowest point of each such cell
 
 
 class Tile(NamedTuple):
@@ -27,8 +28,11 @@ class Tile(NamedTuple):
 
 def plan_of(scene: Scene) -> np.ndarray:
     """(n, 2) metres, seen from above."""
-    axes = axes_with_up(np.array(scene.up, float)) * scene.metres_per_unit
-    return np.ascontiguousarray(transform(scene.points, np.zeros(3), axes)[:, :2])
+    return np.ascontiguousarray(_upright(scene)[:, :2])
+
+
+def _upright(scene: Scene) -> np.ndarray:
+    return transform(scene.points, np.zeros(3), axes_with_up(np.array(scene.up, float)) * scene.metres_per_unit)
 
 
 def sample_share(most: int) -> float:
@@ -88,6 +92,26 @@ def dealt(tiles: Sequence[Tile], plan: np.ndarray, seed: int) -> Iterator[tuple[
     return deal(0, len(tiles), np.arange(len(plan)), plan)
 
 
+def dealt_with_terrain(
+    tiles: Sequence[Tile], scene: Scene, seed: int, terrain_reach: float
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """As `dealt`, with the lowest points out to `terrain_reach` too: a wide roof shows as one only at its walls.
+
+    A tile may be named twice.
+    """
+    points = _upright(scene)
+    plan = np.ascontiguousarray(points[:, :2])
+    yield from dealt(tiles, plan, seed)
+    if len(tiles) == 1 or terrain_reach <= tiles[0].reach:
+        return
+    lowest = _lowest_rows(points)
+    far = [Tile(tile.box, terrain_reach) for tile in tiles]
+    for number, near, _ in dealt(far, plan[lowest], seed):
+        beyond = np.delete(lowest[near], _near(plan[lowest[near]], tiles[number].box, tiles[number].reach)[0])
+        if len(beyond):
+            yield number, beyond, np.zeros(len(beyond), bool)
+
+
 def neighbourhoods(kinds: Sequence[str], samples: Sequence[np.ndarray]) -> list[list[int]]:
     """Files that are tiles of one cloud: of one kind, and side by side.
 
@@ -104,6 +128,18 @@ def neighbourhoods(kinds: Sequence[str], samples: Sequence[np.ndarray]) -> list[
     for index, kind in enumerate(kinds):
         groups.setdefault(index if index in alone else kind, []).append(index)
     return list(groups.values())
+
+
+@kernel
+def _lowest_rows(points: np.ndarray) -> np.ndarray:
+    lowest = {(0.0, 0.0): 0}
+    lowest.clear()  # numba takes the types from the first entry
+    for row in range(len(points)):
+        if np.isfinite(points[row, 0] + points[row, 1] + points[row, 2]):
+            cell = (np.floor(points[row, 0] / TERRAIN_CELL_M), np.floor(points[row, 1] / TERRAIN_CELL_M))
+            if points[row, 2] < points[lowest.setdefault(cell, row), 2]:
+                lowest[cell] = row
+    return np.sort(np.array(list(lowest.values()), np.int64))
 
 
 @kernel

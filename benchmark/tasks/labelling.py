@@ -68,6 +68,8 @@ class Task(ABC):
             raise Unsuited(f"the method does not give {self.output}")
         if method.making("geometry"):
             raise Unsuited("the method reconstructs surfaces, and labels nothing: use task=geometry")
+        if method.making("ground"):
+            raise Unsuited("the method only tells the ground from all else: use task=ground")
         return self.projection(method)
 
     def held_out(self, name: str, examples: Sequence[Example], fold: int, folds: int) -> Split:

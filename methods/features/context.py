@@ -15,6 +15,7 @@ from urbanbench.methods.features.overhead_context import overhead_context
 from urbanbench.methods.geometry.cloud import Cloud, cloud_of
 from urbanbench.methods.geometry.frames import FRAME_REACH_M
 from urbanbench.methods.geometry.walls import upright_share
+from urbanbench.methods.terrain.patches import REACH_M
 
 LEAST_UPRIGHT_SHARE = 0.45
 
@@ -34,6 +35,9 @@ class Context(Features):
 
     def tile_margin(self) -> float:
         return FRAME_REACH_M if self.from_front else super().tile_margin()
+
+    def terrain_margin(self) -> float:
+        return 0.0 if self.from_front else REACH_M
 
     def fit(self, scenes: Sequence[Scene]) -> None:
         self.coloured = self.colour and all(scene.colours is not None for scene in scenes)

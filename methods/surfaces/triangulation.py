@@ -24,11 +24,14 @@ MOST_VERTICES = 1_000_000
 
 @dataclass(eq=False)
 class Triangulation(GeometryMethod):
-    """Every return is a vertex."""
+    """Every return but the far strays is a vertex."""
 
     def reconstruct(self, scene: Scene) -> tuple[Mesh, tuple[Camera, ...]]:
         with stage("triangulation"):
-            return triangulated(scene.points, Returns.of(scene.points).spacing), ()
+            spacing = Returns.of(scene.points).spacing
+            # One far stray would cost Qhull the precision for all the rest.
+            gaps = nearest(scene.points, scene.points, 2)[0][:, -1]
+            return triangulated(scene.points[gaps < max(WIDEST_GAP_M, RIM_SPACINGS * spacing)], spacing), ()
 
 
 def triangulated(points: np.ndarray, spacing: float) -> Mesh:

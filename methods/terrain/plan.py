@@ -18,7 +18,7 @@ MARGIN_M = 40.0
 TILE_MARGINS = 9  # a tile's side
 OPENINGS_M = (1.5, 4.5, 12.5, 40.5)
 LAND_M = 0.45  # the height of the levelled land, which keeps it off the borders of voxels
-RELIEF_M = 0.25  # it keeps no more than this of its own rises and dips, such as kerbs
+RELIEF_M = 1.0  # it keeps no more than this of its own rises and dips, which tell of quays and bridges
 ON_GROUND_M = 0.2
 CELLS_PER_POINT, FEW_CELLS = 64, 4096  # a tile that is emptier throughout gets wider cells
 
@@ -50,7 +50,7 @@ class Plan:
         """The lowest surface, less whatever is narrower than each window. The last is under roofs of any width."""
         filled = self.lowest < np.inf
         surfaces = [self.lowest] * (len(OPENINGS_M) - 1)
-        surfaces.append(np.where(filled, np.minimum(self.lowest, self.ground + 2 * RELIEF_M), np.inf))
+        surfaces.append(np.where(filled, np.minimum(self.lowest, self.ground + RELIEF_M / 2), np.inf))
         return parallel_map(
             lambda pair: opened(pair[0], self.radius(pair[1]), filled), zip(surfaces, OPENINGS_M, strict=True)
         )

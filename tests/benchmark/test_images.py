@@ -168,6 +168,7 @@ def test_outside_point_labels_may_cover_the_test_side_or_its_whole_file(tmp_path
 
 def test_outside_tiles_are_matched_by_name_and_merged_like_the_truth(tmp_path, quiet):
     for seed in range(3):
-        save_las(tmp_path / f"tiles/t{seed}.laz", *village(seed))
+        points, codes = village(seed)
+        save_las(tmp_path / f"tiles/t{seed}.laz", points + np.array([40 * seed, 0, 0]), codes)
     dataset = Files(tmp_path / "tiles/t0.laz", tmp_path / "tiles/t[12].laz", classes={"ground": 2, "raised": [6, 5]})
     assert api.score(dataset, tmp_path / "tiles", "truth", **quiet)["metrics"]["miou"] == 100

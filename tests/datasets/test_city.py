@@ -197,7 +197,7 @@ def test_predict_reconstructs_a_tile_and_guards_both_files(cli, tmp_path):
     save_las(tmp_path / "tile.laz", points := village()[0])
     arguments = ["predict", "method=saar", "method.rounds=2", "input=tile.laz", "output=tile.glb"]
     (tmp_path / "tile.clusters.ply").write_text("mine")
-    assert "not an earlier prediction" in cli(*arguments).err and not (tmp_path / "tile.glb").exists()
+    assert "overwrite=true" in cli(*arguments).err and not (tmp_path / "tile.glb").exists()
     (tmp_path / "tile.clusters.ply").unlink()
     assert cli(*arguments).code == 0 and cli(*arguments).code == 0
     mesh, shown = (
