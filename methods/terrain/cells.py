@@ -1,14 +1,16 @@
-"""The lowest point of each cell of a raster, and the size of cell that suits a survey."""
+"""The lowest point of each cell of a raster, short of plain noise, and the size of cell that suits a survey."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from urbanbench.benchmark.system.threads import kernel
-from urbanbench.methods.geometry.voxels import voxelise
+from urbanbench.methods.geometry.voxels import group_rows, voxelise
 
 FINEST_CELL_M = 1.0
 SPACINGS_M = np.array([0.35, 0.5, 0.75, 1, 1.25, 1.5, 2, 2.5, 3, *2.0 ** np.arange(2, 36)])
+# In a dense scan most cells may hold some noise. It is known by a gap, under a layer with many times its points.
+LAYER_M, GAP_M, LAYER_RATIO = 0.3, 0.25, 12
 SAMPLED_POINTS, BLOCK_POINTS = 20_000, 12
 
 
@@ -57,6 +59,9 @@ def binned(points: np.ndarray, origin: np.ndarray, bounds: np.ndarray, side: flo
     lowest = np.full(shape, np.inf, np.float32)
     cells = Cells(side, tuple(first.tolist()), x, y, lowest, -lowest)
     _bin(points, first * side - origin, placed, cells)
+    thin = _rows_of_thin_bottoms(placed, lowest.ravel())
+    by_cell = group_rows(placed.cell_of[thin], lowest.size)
+    _skip_noise(placed, thin[by_cell.rows], by_cell.starts, cells)
     return placed, cells
 
 
@@ -89,3 +94,31 @@ def _bin(points: np.ndarray, corner: np.ndarray, placed: Binned, cells: Cells) -
             cells.x[row, column] = placed.x[i]
             cells.y[row, column] = placed.y[i]
             cells.z[row, column] = z
+
+
+@kernel
+def _rows_of_thin_bottoms(placed: Binned, lowest: np.ndarray) -> np.ndarray:
+    """The points of the cells in which only a few lie near the lowest."""
+    surplus = np.zeros(len(lowest), np.int32)
+    for i, cell in enumerate(placed.cell_of):
+        surplus[cell] += -LAYER_RATIO if placed.z[i] < lowest[cell] + GAP_M else 1
+    rows, count = np.empty(len(placed.z), np.int32), 0
+    for i, cell in enumerate(placed.cell_of):
+        rows[count] = i
+        count += surplus[cell] >= 0
+    return rows[:count]
+
+
+@kernel
+def _skip_noise(placed: Binned, rows: np.ndarray, starts: np.ndarray, cells: Cells) -> None:
+    for cell in np.flatnonzero(np.diff(starts)):
+        own = rows[starts[cell] : starts[cell + 1]]
+        z = np.sort(placed.z[own])
+        for below in range(len(z) // (LAYER_RATIO + 1), 0, -1):
+            if z[below] - z[below - 1] > GAP_M and z[below * (LAYER_RATIO + 1) - 1] < z[below] + LAYER_M:
+                ties = own[placed.z[own] == z[below]]
+                first = ties[placed.x[ties].argmin()]
+                cells.x.flat[cell] = placed.x[first]
+                cells.y.flat[cell] = placed.y[first]
+                cells.z.flat[cell] = z[below]
+                break

@@ -11,6 +11,7 @@ RINGS = (1, 2, 4)  # radii, in cells
 LEVEL_M, LEVEL_SLOPE = 0.5, 0.1  # two cells within this of each other are at one level
 CLUMP_M, LEAST_CLUMP_CELLS = 16.0, 30  # the widest clump of noise
 LEAST_LONER_DEPTH_M = 1.5
+WILD_M = 100.0
 PEER_SAMPLES = 8  # on each side of a cell, along each axis
 MOST_LOWER_SHARE = 0.2  # with more cells than this at its level or below, a cell is on a slope and in no pit
 
@@ -28,7 +29,10 @@ def loners(z: np.ndarray, side: float, settings: Settings) -> np.ndarray:
     clump_of = clumps_of(z, LEVEL_M * (1 + side))
     is_small = np.bincount(clump_of.ravel()) <= max((CLUMP_M / side) ** 2 / 2, LEAST_CLUMP_CELLS)
     stride = max(int(CLUMP_M / side / PEER_SAMPLES), 1)
-    return _without_peers(z, clump_of, is_deep & is_small.take(clump_of), side, stride, settings.peer_share)
+    low, high = np.quantile(z[z < np.inf], [0.05, 0.95], method="nearest")
+    is_wild = (z < low - WILD_M) | (z > high + WILD_M)  # even with no neighbours to tell by
+    doubted = is_small.take(clump_of)
+    return (doubted & is_wild) | _without_peers(z, clump_of, doubted & is_deep, side, stride, settings.peer_share)
 
 
 @kernel

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from urbanbench.benchmark.system.threads import parallel_map
 from urbanbench.methods.geometry.morphology import closed, opened
 from urbanbench.methods.terrain.components import segments_of
 
-CLUTTER_M = 10.0  # what is narrower is taken off first: plant on a roof, and the ramps or trees that lead up to it
+# What is narrower is taken off first: plant on a roof, and the ramps, trees or houses that lead up to it.
+CLUTTERS_M = (10.0, 30.0)
 STEP_M, STEP_SLOPE = 1.5, 0.25  # a segment ends where neighbours differ by more
 SHADOW_M = 20.0  # a wall may hide so much ground
 WALL_M = 2.0
@@ -25,7 +27,14 @@ SECOND_WALL_M, LONE_WALL_M = 15.0, 6.0  # it shows a second wall so long, or one
 
 def roofs(z: np.ndarray, highest: np.ndarray, covered: np.ndarray, side: float) -> np.ndarray:
     """The mask of smooth stretches that end in a drop on most sides."""
-    surface = np.where(covered, opened(z, _radius(CLUTTER_M, side), covered), np.inf)
+
+    def without_clutter(width: float) -> np.ndarray:
+        return _walled(np.where(covered, opened(z, _radius(width, side), covered), np.inf), highest, covered, side)
+
+    return np.logical_or.reduce(parallel_map(without_clutter, CLUTTERS_M))
+
+
+def _walled(surface: np.ndarray, highest: np.ndarray, covered: np.ndarray, side: float) -> np.ndarray:
     segment_of, steps, at_edge = segments_of(surface, STEP_M + STEP_SLOPE * side, round(SHADOW_M / side))
     steps = steps[segment_of.take(steps[:, 0]) != segment_of.take(steps[:, 1])]
     upper, lower = segment_of.take(steps.T)
@@ -41,7 +50,7 @@ def roofs(z: np.ndarray, highest: np.ndarray, covered: np.ndarray, side: float) 
         is_cut &= np.bincount(upper, is_clear, len(areas)) > LEAST_CUT_WALLED_SHARE * outline
         for segment in np.flatnonzero(is_cut):
             inside, own = segment_of == segment, is_clear & (upper == segment)
-            places = np.column_stack(np.divmod(steps[own, 0], z.shape[1]))
+            places = np.column_stack(np.divmod(steps[own, 0], surface.shape[1]))
             is_plain = _is_plain(surface[inside], highest[inside], areas[segment])
             is_cut[segment] = is_plain and _is_built(places, drops[own], side)
     is_roof = np.zeros(len(areas), bool)
@@ -49,6 +58,15 @@ def roofs(z: np.ndarray, highest: np.ndarray, covered: np.ndarray, side: float) 
         rises = np.bincount(lower, ~is_roof[upper], len(areas))
         is_roof = (walls > WALLED_SHARE * (outline + rises)) | (is_cut & (walls > 3 * rises))
         is_roof &= areas < MOST_ROOF_M2
+    # A roof within a higher rim looks like a courtyard, but lies well above all the ground outside.
+    border = outline + np.bincount(lower, minlength=len(areas))
+    is_enclosed = np.bincount(lower, is_roof[upper], len(areas)) > WALLED_SHARE * border
+    feet = surface.take(steps[:, 1])
+    outside = ~is_enclosed[lower] & ~is_roof[lower]
+    highest_foot = np.full(len(areas), np.nan)
+    np.fmax.at(highest_foot, upper[outside], feet[outside])
+    is_aloft = is_roof[upper] & (feet > highest_foot[upper] + WALL_M)
+    is_roof |= np.bincount(lower, is_aloft, len(areas)) > WALLED_SHARE * border
     return is_roof.take(segment_of)
 
 
