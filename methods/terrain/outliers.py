@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from urbanbench.benchmark.system.threads import kernel
+from urbanbench.benchmark.system.threads import in_blocks, kernel
 from urbanbench.methods.geometry.morphology import closed
 from urbanbench.methods.terrain.components import clumps_of
 from urbanbench.methods.terrain.settings import WIDEST_CELL_M, Settings
@@ -19,8 +19,10 @@ MOST_LOWER_SHARE = 0.2  # with more cells than this at its level or below, a cel
 def pits(z: np.ndarray, around: np.ndarray, side: float, settings: Settings) -> np.ndarray:
     """Cells well under an even ring of the heights `around` them."""
     depth = settings.pit_depth * min(side, WIDEST_CELL_M)
-    doubted = closed(around, RINGS[-1], np.ones(z.shape, bool)) > z + depth
-    return _under_rings(z, around, doubted, side, depth, settings)
+    doubted = np.flatnonzero(closed(around, RINGS[-1], np.ones(z.shape, bool)) > z + depth)
+    under = np.zeros(z.shape, bool)
+    in_blocks(_under_rings, len(doubted), doubted, z, around, side, depth, settings, under, block=4096)
+    return under
 
 
 def loners(z: np.ndarray, side: float, settings: Settings) -> np.ndarray:
@@ -32,7 +34,8 @@ def loners(z: np.ndarray, side: float, settings: Settings) -> np.ndarray:
     low, high = np.quantile(z[z < np.inf], [0.05, 0.95], method="nearest")
     is_wild = (z < low - WILD_M) | (z > high + WILD_M)  # even with no neighbours to tell by
     doubted = is_small.take(clump_of)
-    return (doubted & is_wild) | _without_peers(z, clump_of, doubted & is_deep, side, stride, settings.peer_share)
+    deep = np.flatnonzero(doubted & is_deep)
+    return (doubted & is_wild) | _without_peers(z, clump_of, deep, side, stride, settings.peer_share)
 
 
 @kernel
@@ -43,7 +46,8 @@ def _without_peers(
     reach = PEER_SAMPLES * stride
     samples = (2 * PEER_SAMPLES + 1) ** 2
     alone = np.zeros(z.shape, np.bool_)
-    for row, column in zip(*np.nonzero(doubted)):  # noqa: B905 (numba's zip has no `strict`)
+    for cell in doubted:
+        row, column = divmod(cell, columns)
         seen = peers = lower = 0
         for i in range(max(row - reach, 0), min(row + reach + 1, rows), stride):
             for j in range(max(column - reach, 0), min(column + reach + 1, columns), stride):
@@ -61,12 +65,20 @@ def _without_peers(
 
 @kernel
 def _under_rings(
-    z: np.ndarray, around: np.ndarray, doubted: np.ndarray, side: float, depth: float, settings: Settings
-) -> np.ndarray:
+    start: int,
+    stop: int,
+    doubted: np.ndarray,
+    z: np.ndarray,
+    around: np.ndarray,
+    side: float,
+    depth: float,
+    settings: Settings,
+    under: np.ndarray,
+) -> None:
     rows, columns = z.shape
-    under = np.zeros(z.shape, np.bool_)
     rises = np.empty(8 * RINGS[-1], np.float32)
-    for row, column in zip(*np.nonzero(doubted)):  # noqa: B905
+    for cell in doubted[start:stop]:
+        row, column = divmod(cell, columns)
         for radius in RINGS:
             least = depth + LEVEL_SLOPE * radius * side
             count = low = 0
@@ -76,9 +88,10 @@ def _under_rings(
                         rises[count] = around[i, j] - z[row, column]
                         low += rises[count] < least
                         count += 1
+                if low > 8 * radius * settings.pit_excused:
+                    break
             excused = int(count * settings.pit_excused)  # of the ring, which may be noise too
             if count >= 3 + radius and low <= excused:
                 rises[:count].sort()
                 spread = rises[count * 2 // 3] - rises[excused]
                 under[row, column] |= rises[excused] > least + settings.pit_spread * spread
-    return under
