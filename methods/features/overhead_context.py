@@ -76,8 +76,9 @@ def overhead_context(
             with stage("features"):
                 rows = plan.rows[piece]
                 features = np.empty((len(own) + len(probes) + SHAPE_FEATURES * len(scales), len(piece)), np.float32)
-                features[: len(own)] = [values[piece] for values in own]
-                probes.read(table, plan.cells[piece], features[len(own) : len(own) + len(probes)])
+                for index, values in enumerate(own):
+                    features[index] = values.take(piece)
+                probes.read(table, plan.cells.take(piece, axis=0), features[len(own) : len(own) + len(probes)])
                 for index, (shape_of, shapes) in enumerate(scales):
                     out = features[len(own) + len(probes) + index * SHAPE_FEATURES :]
                     in_blocks(_shape_features, len(rows), land.points, rows, shape_of, shapes, out)
@@ -97,37 +98,40 @@ def _plan_features(
     plan: Plan, shape_of: np.ndarray, finest: Shapes, measured: list[np.ndarray]
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Each point's own values, and the summed areas that describe its surroundings."""
-    flat = plan.cells[:, 0] * plan.lowest.shape[1] + plan.cells[:, 1]
+    flat = np.ravel_multi_index(tuple(plan.cells.T), plan.lowest.shape)
 
     def above(surface: np.ndarray) -> np.ndarray:
         return plan.z - surface.take(flat)
 
     height = above(plan.ground)
-    sensed = [values[plan.rows] for values in measured]
-    nearby = [eroded(plan.lowest, 1), dilated(plan.highest, 1), dilated(plan.highest, 4)]
-    own = [
-        height,
-        *map(above, [plan.lowest, plan.highest, *nearby, *plan.openings()]),
-        above(plan.lowest) - height,
-        above(plan.highest) - height,
-        *sensed,
-    ]
-    own += [above(ndimage.uniform_filter(plan.ground, 2 * plan.radius(side) + 1)) for side in GROUND_SQUARES_M]
-    own += [raster.take(flat) for raster in _gaps(plan)]
-    thickness = np.minimum(finest.spreads[shape_of, 2], 0.3)
-    raised = height > 2
-    channels = [
-        np.clip(height, -NOISE_DEPTH_M, 30),
-        np.abs(height) < 0.25,
-        raised,
-        raised & (thickness < 0.04),
-        thickness,
-        np.abs(finest.normals[shape_of, 2]),
-    ]
-    raster = cell_means(plan.cells, np.array([*channels, *sensed], np.float32), plan.lowest.shape)
-    own.append(raster[..., -1].take(flat))
-    raster[..., -1] = np.minimum(raster[..., -1], 1)
-    return own, summed_area(raster)
+    sensed = [values.take(plan.rows) for values in measured]
+
+    def own_values() -> list[np.ndarray]:
+        nearby = [eroded(plan.lowest, 1), dilated(plan.highest, 1), dilated(plan.highest, 4)]
+        over_lowest, over_highest = above(plan.lowest), above(plan.highest)
+        own = [height, over_lowest, over_highest, *map(above, [*nearby, *plan.openings()])]
+        own += [over_lowest - height, over_highest - height, *sensed]
+        own += [above(ndimage.uniform_filter(plan.ground, 2 * plan.radius(side) + 1)) for side in GROUND_SQUARES_M]
+        return own + [raster.take(flat) for raster in _gaps(plan)]
+
+    def surroundings() -> list[np.ndarray]:
+        thickness = np.minimum(finest.spreads[shape_of, 2], 0.3)
+        raised = height > 2
+        channels = [
+            np.clip(height, -NOISE_DEPTH_M, 30),
+            np.abs(height) < 0.25,
+            raised,
+            raised & (thickness < 0.04),
+            thickness,
+            np.abs(finest.normals[shape_of, 2]),
+        ]
+        raster = cell_means(plan.cells, np.array([*channels, *sensed], np.float32), plan.lowest.shape)
+        counts = raster[..., -1].take(flat)
+        raster[..., -1] = np.minimum(raster[..., -1], 1)
+        return [counts, summed_area(raster)]
+
+    own, (counts, table) = parallel_map(lambda part: part(), (own_values, surroundings))
+    return [*own, counts], table
 
 
 def _gaps(plan: Plan) -> tuple[np.ndarray, np.ndarray]:

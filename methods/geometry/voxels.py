@@ -52,6 +52,10 @@ def tiles_of(points: np.ndarray, margin: float, side: int) -> Iterator[tuple[np.
 
     Its `side` is an odd number of margins, so that a small scene about the origin is one tile.
     """
+    first, last = np.floor(bounds_of(points) / (margin * side) + 0.5) if len(points) else (0, 1)
+    if np.array_equal(first, last):
+        yield np.arange(len(points)), len(points)
+        return
     grid = voxelise(points * [1.0, 1.0, 0.0] + [margin / 2, margin / 2, 0], margin)
     members, half = group_rows(grid.voxel_of, len(grid.voxels)), side // 2
     number = {(x, y): index for index, (x, y, _) in enumerate(grid.voxels.tolist())}
@@ -62,6 +66,17 @@ def tiles_of(points: np.ndarray, margin: float, side: int) -> Iterator[tuple[np.
             if (square := number.get((tile_x + x, tile_y + y))) is not None:
                 (inner if max(abs(x), abs(y)) <= half else outer).append(square)
         yield members.gather(np.array(inner + outer)), int(np.diff(members.starts)[inner].sum())
+
+
+@kernel
+def bounds_of(points: np.ndarray) -> np.ndarray:
+    """The least x and y, and the greatest."""
+    low_x = high_x = points[0, 0]
+    low_y = high_y = points[0, 1]
+    for i in range(len(points)):
+        low_x, high_x = min(low_x, points[i, 0]), max(high_x, points[i, 0])
+        low_y, high_y = min(low_y, points[i, 1]), max(high_y, points[i, 1])
+    return np.array([[low_x, low_y], [high_x, high_y]])
 
 
 @kernel

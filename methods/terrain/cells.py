@@ -66,16 +66,6 @@ def binned(points: np.ndarray, origin: np.ndarray, bounds: np.ndarray, side: flo
 
 
 @kernel
-def bounds_of(points: np.ndarray) -> np.ndarray:
-    low_x = high_x = points[0, 0]
-    low_y = high_y = points[0, 1]
-    for i in range(len(points)):
-        low_x, high_x = min(low_x, points[i, 0]), max(high_x, points[i, 0])
-        low_y, high_y = min(low_y, points[i, 1]), max(high_y, points[i, 1])
-    return np.array([[low_x, low_y], [high_x, high_y]])
-
-
-@kernel
 def _bin(points: np.ndarray, corner: np.ndarray, placed: Binned, cells: Cells) -> None:
     rows, columns = cells.z.shape
     for i in range(len(points)):

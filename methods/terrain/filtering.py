@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from urbanbench.benchmark.system.threads import parallel_map
 from urbanbench.methods.geometry.morphology import opened, widened
 from urbanbench.methods.terrain.cells import Cells
 from urbanbench.methods.terrain.decks import decks
@@ -57,7 +56,8 @@ def _unopened(z: np.ndarray, covered: np.ndarray, side: float, sinking: Opening,
     radii = sorted({max(round(radius / side), 1) for radius in RADII_M if radius <= widest})
     kept = z < np.inf
     last_surface, last_radius = z, 0
-    for radius, surface in zip(radii, parallel_map(lambda radius: opened(z, radius, covered), radii), strict=True):
+    for radius in radii:
+        surface = opened(z, radius, covered)
         most = sinking.metres + side * (sinking.per_radius * radius + sinking.per_step * (radius - last_radius))
         kept &= last_surface <= surface + most
         last_surface, last_radius = surface, radius

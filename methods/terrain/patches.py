@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from urbanbench.methods.terrain.cells import FINEST_CELL_M, bounds_of, spacing_of
+from urbanbench.methods.geometry.voxels import bounds_of
+from urbanbench.methods.terrain.cells import FINEST_CELL_M, spacing_of
 
 REACH_M = 200.0  # from anywhere on a roof of 300 m, two of its walls lie within this
 MOST_CELLS = 3_000_000

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from urbanbench.benchmark.system.threads import kernel, parallel_map
+from urbanbench.benchmark.system.threads import kernel
 from urbanbench.methods.geometry.cloud import Cloud
 from urbanbench.methods.geometry.morphology import opened
-from urbanbench.methods.geometry.voxels import tiles_of
-from urbanbench.methods.terrain.cells import bounds_of
+from urbanbench.methods.geometry.voxels import bounds_of, tiles_of
 from urbanbench.methods.terrain.estimate import terrain_of
 
 CELL_M = 0.5
@@ -51,9 +50,7 @@ class Plan:
         filled = self.lowest < np.inf
         surfaces = [self.lowest] * (len(OPENINGS_M) - 1)
         surfaces.append(np.where(filled, np.minimum(self.lowest, self.ground + RELIEF_M / 2), np.inf))
-        return parallel_map(
-            lambda pair: opened(pair[0], self.radius(pair[1]), filled), zip(surfaces, OPENINGS_M, strict=True)
-        )
+        return [opened(each, self.radius(width), filled) for each, width in zip(surfaces, OPENINGS_M, strict=True)]
 
 
 def levelled(cloud: Cloud) -> Levelled:
