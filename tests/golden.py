@@ -18,7 +18,8 @@ CONFIDENCE_STEP = 16  # the confidence is kept of one point in so many
 
 
 def street(points):
-    return Street(points).load().train[0]
+    """The side that no model was trained on: they know the other by heart, down to where the voxels fall."""
+    return Street(points).load().test[0]
 
 
 # Each model's file, the example that it labels, and where its inner methods are.

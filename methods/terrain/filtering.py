@@ -12,6 +12,7 @@ from urbanbench.methods.terrain.settings import Opening, Settings, Tolerance
 from urbanbench.methods.terrain.surface import heights_over, smooth_planes
 
 RADII_M = (1, 2, 3, 4, 6, 8, 10, 13, 16, 20, 24, 30, 36)
+OVERGROWN_M = 1.5  # for each metre of a cell's side
 NOISE_ROUNDS, TRIMMING_ROUNDS, GROWING_ROUNDS = 2, 2, 10
 
 
@@ -82,6 +83,7 @@ def _grown(
     cells: Cells, ground: np.ndarray, allowed: np.ndarray, doubted: np.ndarray, trend: np.ndarray, settings: Settings
 ) -> np.ndarray:
     """With the cells that continue it: ridges, banks and the edges of terraces. Doubted ones may not lie deep."""
+    share = np.where(cells.highest > cells.z + OVERGROWN_M * cells.side, settings.overgrown, 1)
     ground, added = ground.copy(), ground
     for _ in range(GROWING_ROUNDS):
         wanted = np.flatnonzero(widened(added, REACH) & allowed & ~ground)
@@ -90,6 +92,6 @@ def _grown(
         fits = local_planes(cells, ground, trend, wanted, settings)
         excess = np.where(doubted.take(wanted), np.maximum(fits.excess, -fits.excess / settings.sunken), fits.excess)
         added = np.zeros_like(ground)
-        added.put(wanted[excess < fits.allowance(settings.growing, cells.side)], True)
+        added.put(wanted[excess < share.take(wanted) * fits.allowance(settings.growing, cells.side)], True)
         ground |= added
     return ground

@@ -48,5 +48,6 @@ class Settings(NamedTuple):
     sure: Tolerance = Tolerance(0.047, 0.019, 0.24, 0.039)  # the ground that the rest is grown from
     growing: Tolerance = Tolerance(0.32, 0.13, 0.3, 0.16)
     sunken: float = 0.56  # the share of that by which a cell that may be noise can lie under the plane
+    overgrown: float = 0.4  # and the share that holds under a crown or a wall, whose underside may hide the ground
     kept: Tolerance = Tolerance(0.077, 0.08, 0.5, 0.46)  # of what was grown
     points: Tolerance = Tolerance(0.07, 0.17, 1.4, 0.13)  # of each point, from the final planes
