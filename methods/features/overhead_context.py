@@ -7,13 +7,15 @@ import numpy as np
 from scipy import ndimage
 
 from urbanbench.benchmark.space.neighbours import neighbours_of
+from urbanbench.benchmark.space.upright import LATTICE_M
 from urbanbench.benchmark.system.threads import in_blocks, kernel, parallel_map
 from urbanbench.benchmark.timing import stage
 from urbanbench.methods.features.base import Block, in_pieces
 from urbanbench.methods.geometry.cloud import Cloud
 from urbanbench.methods.geometry.morphology import dilated, eroded
 from urbanbench.methods.geometry.rasters import Box, Probe, Probes, cell_means, summed_area
-from urbanbench.methods.geometry.shape import Shapes, patches_of, shapes_around, shapes_of_neighbours
+from urbanbench.methods.geometry.shape import Shapes, patches_in, shapes_around, shapes_of_neighbours
+from urbanbench.methods.geometry.voxels import voxelise
 from urbanbench.methods.terrain.plan import Plan, levelled, plans_of
 
 NEIGHBOURS = 10
@@ -22,6 +24,7 @@ SHAPE_FEATURES = 9
 SQUARES_M = (0.5, 1.5, 4.5, 12.5)
 GROUND_SQUARES_M = (6.5, 24.5)
 SHAPE_REACH_M = 9.0
+STAGGER_SLOPE = 0.02
 GAP_REACH = 60  # cells
 NOISE_DEPTH_M = 2.0  # what lies less deep may be water, or the foot of some steps
 
@@ -56,10 +59,11 @@ def overhead_context(
         return of_all, shapes
 
     def shapes_at(size: float) -> tuple[np.ndarray, Shapes]:
-        patches = patches_of(points, size)
+        patches = patches_in(voxelise(staggered, size), points)
         return turned(patches.grid.voxel_of, shapes_around(patches, patches.grid.neighbours()))
 
     with stage("shapes"):
+        staggered = _staggered(points)
         finest = shapes_of_neighbours(points, neighbours_of(points, NEIGHBOURS))
         scales = [turned(np.arange(len(points), dtype=np.int32), finest), *parallel_map(shapes_at, VOXELS_M)]
     with stage("features"):
@@ -139,6 +143,17 @@ def _gaps(plan: Plan) -> tuple[np.ndarray, np.ndarray]:
     gap = ndimage.uniform_filter(np.isinf(plan.lowest).astype(np.float32), 3) > 0.6
     distance = ndimage.distance_transform_cdt(~gap) if gap.any() else np.full(gap.shape, GAP_REACH)
     return np.minimum(distance, GAP_REACH // 3), _narrowest_span(gap)
+
+
+@kernel
+def _staggered(points: np.ndarray) -> np.ndarray:
+    """On gentle waves. Else voxels would cut every object at the same heights, and a model would learn those cuts."""
+    moved = points.copy()
+    for i in range(len(points)):
+        for axis in range(2):
+            phase = points[i, axis] / LATTICE_M
+            moved[i, 2] += STAGGER_SLOPE * LATTICE_M * abs(phase - np.rint(phase))
+    return moved
 
 
 @kernel

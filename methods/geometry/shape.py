@@ -34,7 +34,10 @@ class Shapes(NamedTuple):
 
 
 def patches_of(points: np.ndarray, size: float) -> Patches:
-    grid = voxelise(points, size)
+    return patches_in(voxelise(points, size), points)
+
+
+def patches_in(grid: Grid, points: np.ndarray) -> Patches:
     return Patches(grid, *_sum_up(points, grid.voxel_of, len(grid.voxels)))
 
 

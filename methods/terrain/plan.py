@@ -16,8 +16,7 @@ CELL_M = 0.5
 MARGIN_M = 40.0
 TILE_MARGINS = 9  # a tile's side
 OPENINGS_M = (1.5, 4.5, 12.5, 40.5)
-LAND_M = 0.45  # the height of the levelled land, which keeps it off the borders of voxels
-RELIEF_M = 1.0  # it keeps no more than this of its own rises and dips, which tell of quays and bridges
+RELIEF_M = 1.0  # levelled land keeps no more than this of its own rises and dips, which tell of quays and bridges
 ON_GROUND_M = 0.2
 CELLS_PER_POINT, FEW_CELLS = 64, 4096  # a tile that is emptier throughout gets wider cells
 
@@ -57,7 +56,7 @@ def levelled(cloud: Cloud) -> Levelled:
     terrain = terrain_of(cloud)
     points = cloud.points.copy()
     depth = np.where(terrain.is_below, terrain.ground - points[:, 2], 0).astype(np.float32)
-    ground = LAND_M + RELIEF_M * np.tanh((terrain.ground - terrain.trend) / RELIEF_M)
+    ground = RELIEF_M * np.tanh((terrain.ground - terrain.trend) / RELIEF_M)
     points[:, 2] += depth + ground - terrain.ground
     return Levelled(points, ground, depth)
 
@@ -100,7 +99,7 @@ def _rasterised(
     cells[:, 1] -= cells[:, 1].min()
     lowest = np.full((cells[:, 0].max() + 1, cells[:, 1].max() + 1), np.inf, np.float32)
     highest = -lowest
-    ground = np.full(lowest.shape, LAND_M, np.float32)
+    ground = np.zeros(lowest.shape, np.float32)
     for i, row in enumerate(rows):
         x, y = cells[i, 0], cells[i, 1]
         highest[x, y] = max(highest[x, y], z[i])
