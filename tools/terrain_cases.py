@@ -40,6 +40,7 @@ def cases(data: Path) -> Iterator[Case]:
         if place != "small":
             kept = random.random(len(points)) < 5 / _density(points)
             yield _case("dense, on hills", place, _draped(points, codes, random, 0.3)[kept], codes[kept])
+            yield _case("dense, sheared", place, _sheared(points[kept], random), codes[kept])
             kept = is_last & (random.random(len(points)) < 1 / _density(points[is_last]))
             for group, slope in (("thinned", 0.03), ("thinned, on hills", 0.3)):
                 coarse = _draped(points, codes, random, slope) + random.normal(0, 0.07, points.shape) * [3, 3, 1]
@@ -90,6 +91,12 @@ def _draped(points: np.ndarray, codes: np.ndarray, random: np.random.Generator, 
     )
     lift[built] = np.maximum(levels[blocks[*cells.T] - 1], lift[built] - 1)
     return points + lift[:, None] * [0, 0, 1]
+
+
+def _sheared(points: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """To a slope of 60%, roofs and all."""
+    heading = random.uniform(0, 2 * np.pi)
+    return points + np.outer(points[:, :2] @ [np.cos(heading), np.sin(heading)], [0, 0, 0.6])
 
 
 def _second_strip(points: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -102,11 +102,8 @@ def _plan_features(
     plan: Plan, shape_of: np.ndarray, finest: Shapes, measured: list[np.ndarray]
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Each point's own values, and the summed areas that describe its surroundings."""
-    flat = np.ravel_multi_index(tuple(plan.cells.T), plan.lowest.shape)
-
-    def above(surface: np.ndarray) -> np.ndarray:
-        return plan.z - surface.take(flat)
-
+    flat = plan.flat_cells
+    above = plan.above
     height = above(plan.ground)
     sensed = [values.take(plan.rows) for values in measured]
 

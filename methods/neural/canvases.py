@@ -53,10 +53,10 @@ def canvases_of(scene: Scene, context: Context) -> Iterator[Callable[[], Canvas]
         return canvas(frame, places.T, [view.depth, *view.normals.T, view.height, view.headroom])
 
     def from_above(plan: Plan) -> Canvas:
-        ground, lowest, highest = (raster[*plan.cells.T] for raster in (plan.ground, plan.lowest, plan.highest))
-        upward, height = np.abs(normals[plan.rows, 2]), plan.z - ground
-        dip = np.arcsinh((ground - np.median(plan.ground)) / HEIGHT_M)
-        geometry = [height, 0 * height, upward, dip, 10 * (plan.z - lowest), 10 * (highest - plan.z)]
+        height = plan.above(plan.ground)
+        upward = np.abs(normals[plan.rows, 2])
+        dip = np.arcsinh(plan.ground.take(plan.flat_cells) / HEIGHT_M)
+        geometry = [height, 0 * height, upward, dip, 10 * plan.above(plan.lowest), -10 * plan.above(plan.highest)]
         return canvas(plan, cloud.points[plan.rows, :2] * (CELL_M / plan.cell), geometry)
 
     if context.from_front:

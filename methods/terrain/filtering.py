@@ -27,12 +27,15 @@ def ground_cells(cells: Cells, settings: Settings) -> tuple[np.ndarray, np.ndarr
     allowed = filled & ~roofs(z, cells.highest, covered, side)
     seeds = allowed & _unopened(z, covered, side, settings.level, settings.widest_m)
 
-    # On a slope, openings cut hilltops off and let houses and noise through. Above a first estimate they do not.
-    heights = heights_over(cells, smooth_planes(cells, _never_empty(seeds, cells), settings.trend_m))
+    # On a steep slope, the lower half of a roof looks like a terrace.
+    heights = _detrended(cells, z, seeds, settings.broad_m)
+    seeds &= _unopened(heights, covered, side, settings.level, settings.widest_m)
+
+    # Openings cut hilltops off, and a slope hides noise. Above a first estimate, neither happens.
+    heights = _detrended(cells, z, seeds, settings.trend_m)
     for _ in range(NOISE_ROUNDS):
-        heights[z == np.inf] = np.inf
-        z[pits(heights, np.where(seeds, heights, np.inf), side, settings)] = np.inf
-    heights[z == np.inf] = np.inf
+        sunk = pits(heights, np.where(seeds, heights, np.inf), side, settings)
+        heights[sunk] = z[sunk] = np.inf
     seeds |= _unopened(heights, _covered(filled, z), side, settings.detrended, settings.widest_m)
     allowed &= ~decks(z, side, settings)
     ground = _never_empty(seeds & allowed & (z < np.inf), cells)
@@ -41,6 +44,12 @@ def ground_cells(cells: Cells, settings: Settings) -> tuple[np.ndarray, np.ndarr
     ground = _trimmed(cells, ground, trend, settings.sure, settings)
     ground = _grown(cells, ground, allowed, z == np.inf, trend, settings)
     return _never_empty(_trimmed(cells, ground, trend, settings.kept, settings), cells), trend
+
+
+def _detrended(cells: Cells, z: np.ndarray, seeds: np.ndarray, detail: float) -> np.ndarray:
+    """The heights of the filled cells of `z` above a smooth surface through the seeds."""
+    planes = smooth_planes(cells, _never_empty(seeds, cells), detail)
+    return np.where(z < np.inf, heights_over(cells, planes), np.inf)
 
 
 def _covered(filled: np.ndarray, z: np.ndarray) -> np.ndarray:

@@ -23,9 +23,11 @@ class Patch(NamedTuple):
 
 
 def patches_of(points: np.ndarray, cell_points: float) -> Iterator[Patch]:
-    def divided(nearby: np.ndarray, rows: np.ndarray | None, owned: int) -> Iterator[Patch]:
+    def divided(nearby: np.ndarray, rows: np.ndarray | None, owned: int, around: float) -> Iterator[Patch]:
         bounds = bounds_of(nearby)
         spacing = spacing_of(nearby, cell_points)
+        if 1 / 1.5 < spacing / around < 1.5:  # so that the patches of an even survey agree
+            spacing = around
         side = max(spacing, FINEST_CELL_M)
         cells = np.prod((bounds[1] - bounds[0]) / side + 1)
         low, high = bounds if owned == len(nearby) else bounds_of(nearby[:owned])
@@ -40,6 +42,6 @@ def patches_of(points: np.ndarray, cell_points: float) -> Iterator[Patch]:
             in_reach = ((nearby[:, :2] >= least) & (nearby[:, :2] <= most)).all(axis=1)
             in_reach[half] = False
             taken = np.concatenate([half, np.flatnonzero(in_reach)])
-            yield from divided(nearby[taken], half if rows is None else rows[half], len(half))
+            yield from divided(nearby[taken], half if rows is None else rows[half], len(half), spacing)
 
-    return divided(points, None, len(points))
+    return divided(points, None, len(points), np.inf)

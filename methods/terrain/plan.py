@@ -22,23 +22,31 @@ CELLS_PER_POINT, FEW_CELLS = 64, 4096  # a tile that is emptier throughout gets 
 
 
 class Levelled(NamedTuple):
-    points: np.ndarray  # low noise is lifted onto the ground, where it disturbs nothing
+    points: np.ndarray  # low noise is lifted onto the ground, where it bends no shape
     ground: np.ndarray  # under each of them
     depth: np.ndarray  # that each was lifted by
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """Each point is owned by one tile. Heights are levelled. `cells` and `z` follow `rows`."""
+    """Each point is owned by one tile. Heights are levelled. The cells and `z` follow `rows`."""
 
     rows: np.ndarray  # the points that it owns, then those of its margin
     owned: int
     cell: float  # metres
     cells: np.ndarray
+    flat_cells: np.ndarray
     z: np.ndarray
+    noise: np.ndarray  # the places in `rows` of the low noise, which is in no raster
     lowest: np.ndarray  # a raster, as are the rest; infinite where empty
     highest: np.ndarray
     ground: np.ndarray
+
+    def above(self, surface: np.ndarray) -> np.ndarray:
+        """Each point's height over a raster; 0 for noise in an empty cell."""
+        heights = self.z - surface.take(self.flat_cells)
+        heights[self.noise] = np.nan_to_num(heights[self.noise], posinf=0, neginf=0)
+        return heights
 
     def radius(self, width: float) -> int:
         """In cells, of a window of so many metres."""
@@ -68,7 +76,20 @@ def plans_of(land: Levelled) -> Iterator[Plan]:
 def _plan(land: Levelled, rows: np.ndarray, owned: int) -> Plan:
     cell = _cell_for(land.points, rows)
     cells, z, lowest, highest, ground = _rasterised(land, rows, cell)
-    return Plan(rows, owned, cell, cells, z - land.depth.take(rows), lowest, highest, _detailed(ground, lowest))
+    flat_cells = np.ravel_multi_index(tuple(cells.T), lowest.shape)
+    depth = land.depth.take(rows)
+    return Plan(
+        rows,
+        owned,
+        cell,
+        cells,
+        flat_cells,
+        z - depth,
+        np.flatnonzero(depth),
+        lowest,
+        highest,
+        _detailed(ground, lowest),
+    )
 
 
 def _cell_for(points: np.ndarray, rows: np.ndarray) -> float:
@@ -95,13 +116,19 @@ def _rasterised(
         cells[i, 0] = np.floor(points[row, 0] / cell) - first_x
         cells[i, 1] = np.floor(points[row, 1] / cell) - first_y
         z[i] = points[row, 2]
-    cells[:, 0] -= cells[:, 0].min()
-    cells[:, 1] -= cells[:, 1].min()
+    # Noise must not widen the raster, whose empty rim would pass for water.
+    is_clean = land.depth[rows] == 0
+    for axis in range(2):
+        spanned = cells[is_clean, axis] if is_clean.any() else cells[:1, axis]
+        low = spanned.min()
+        cells[:, axis] = np.clip(cells[:, axis], low, spanned.max()) - low
     lowest = np.full((cells[:, 0].max() + 1, cells[:, 1].max() + 1), np.inf, np.float32)
     highest = -lowest
     ground = np.zeros(lowest.shape, np.float32)
     for i, row in enumerate(rows):
         x, y = cells[i, 0], cells[i, 1]
+        if not is_clean[i]:
+            continue
         highest[x, y] = max(highest[x, y], z[i])
         if z[i] < lowest[x, y]:
             lowest[x, y] = z[i]

@@ -36,7 +36,8 @@ class Settings(NamedTuple):
     pit_excused: float = 0.11  # the share of that ring which may be noise too
     peer_share: float = 0.04  # of the cells about it, which must be at the level of a deep point for it to be ground
     widest_m: float = 24.0  # the radius of the widest opening; roofs that are wider are found by their walls
-    level: Opening = Opening(0.28, 0.069, 0.12)  # of the heights as they are
+    broad_m: float = 64.0  # the lie of the land has no finer detail
+    level: Opening = Opening(0.28, 0.069, 0.12)  # of the heights as they are, and above the lie of the land
     detrended: Opening = Opening(0.3, 0.11, 0.1)  # of the heights above the first estimate
     trend_m: float = 4.6  # that estimate keeps no finer detail
     deck_step_m: float = 0.86  # a bridge has a drop on either side of this, and of `deck_slope`
