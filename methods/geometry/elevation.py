@@ -38,7 +38,9 @@ def elevation_of(cloud: Cloud, frame: Frame) -> Elevation:
 
     def outline(values: np.ndarray, percentile: int) -> np.ndarray:
         filled = np.interp(np.arange(len(values)), occupied, values[occupied])
-        return ndimage.percentile_filter(filled, percentile, int(OUTLINE_WINDOW_M / CELL_M), mode="mirror")[column]
+        # In one dimension, SciPy's answer for a row shorter than the window differs between its releases.
+        window = (int(OUTLINE_WINDOW_M / CELL_M), 1)
+        return ndimage.percentile_filter(filled[:, None], percentile, window, mode="mirror")[column, 0]
 
     # Windows lie behind the wall and balconies before it, so the wall is the commonest depth.
     votes = ndimage.uniform_filter1d(depth_counts, int(WALL_WINDOW_M / CELL_M), axis=0)

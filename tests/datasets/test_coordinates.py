@@ -1,9 +1,9 @@
 import numpy as np
 import pyproj
 import pytest
-from fault_files import US_FOOT, airborne_town, write_las
 from laspy import VLR
 
+from fault_files import US_FOOT, airborne_town, write_las
 from helpers import named, save_ply
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.space.tiling import plan_of

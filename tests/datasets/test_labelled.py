@@ -6,8 +6,8 @@ import laspy
 import numpy as np
 import pyproj
 import pytest
-from fault_files import US_FOOT, airborne_town, append_waveforms, write_las
 
+from fault_files import US_FOOT, airborne_town, append_waveforms, write_las
 from helpers import named, save_ply
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.types import VOID, Classes, Labels

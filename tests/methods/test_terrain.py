@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from golden import FLAT_TOWN, STORED
 from scipy import ndimage
 
+from golden import FLAT_TOWN, STORED
 from helpers import QUICK
 from urbanbench.benchmark import api
 from urbanbench.benchmark.models import Model
