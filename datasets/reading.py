@@ -14,6 +14,7 @@ from urbanbench.benchmark.method import finite_rows
 from urbanbench.benchmark.types import Scene
 from urbanbench.datasets.formats.columns import PointFile, up_vector
 from urbanbench.datasets.plausibility import evidence_against_metres
+from urbanbench.datasets.workspaces.finding import is_plain_cloud
 from urbanbench.datasets.workspaces.model import Reconstruction, report_of
 
 UNIT_HINT = (
@@ -99,7 +100,7 @@ class Reading:
         return 1.0 if centre is None else projection_scale(crs, centre)
 
     def check_scale(self, path: Path, scene: Scene) -> None:
-        """Refuses a cloud that would be read as metres and cannot be, and notes a scale that is only a guess."""
+        """Refuses a cloud that cannot be in the metres assumed, or has no scale. An estimate gets a note."""
         if scene.crs or self.metres_per_unit:
             return
         report = report_of(path)
@@ -109,8 +110,11 @@ class Reading:
             return
         if evidence := evidence_against_metres(scene.points, scene.up):
             raise UserError(f"{path}: it names no CRS, and cannot be in metres: {evidence}. {UNIT_HINT}")
-        if scene.cameras:
-            note(f"note: {path}: photos give no scale, and it is read as metres. If it is not, set metres_per_unit.")
+        if scene.cameras and not is_plain_cloud(path):
+            raise UserError(
+                f"{path}: photos alone give no scale and no vertical. State metres_per_unit=, and up= unless it is z "
+                "(under dataset. for run and train), or let `urbanbench reconstruct poses=...` find both"
+            )
 
 
 def note_unused_rows(path: Path, unused: int, withheld: int) -> None:

@@ -75,7 +75,7 @@ def filter_scores(blocks: Mapping[str, np.ndarray]) -> dict[str, Any]:
     by_file: dict[str, Any] = defaultdict(float)
     for name, matrix in blocks.items():
         by_file[name.partition("/")[0]] += matrix
-    figures = defaultdict(list)
+    figures: dict[str, list[float]] = defaultdict(list)
     for confusion in by_file.values():
         total, true = confusion.sum(), confusion.sum(axis=1)
         wrong = true - confusion.diagonal()

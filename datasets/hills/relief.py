@@ -11,7 +11,8 @@ BUMP_WAVELENGTHS_M = (4.0, 15.0)
 
 def waves(random: np.random.Generator, wavelengths: tuple[float, float]) -> np.ndarray:
     """Rows of wave vector, phase and amplitude. Their sum has a root mean square slope of about 1."""
-    wavelength = np.exp(random.uniform(*np.log(wavelengths), WAVES))
+    shortest, longest = np.log(wavelengths)
+    wavelength = np.exp(random.uniform(shortest, longest, WAVES))
     heading = random.uniform(0, 2 * np.pi, WAVES)
     number = 2 * np.pi / wavelength
     slope = np.sqrt(wavelength)  # long waves are the steeper

@@ -9,6 +9,7 @@ from urbanbench.methods.geometry.voxels import Grid, voxelise
 
 # The columns of a row of moments: the count, the sums of x, y, z, then of xx, xy, xz, yy, yz, zz.
 MOMENTS = 10
+COUNT, X, Y, Z, XX, XY, XZ, YY, YZ, ZZ = range(MOMENTS)
 
 
 class Patches(NamedTuple):
@@ -85,7 +86,7 @@ def principal_axes(moments: np.ndarray) -> tuple[float, float, float, float, flo
 
 
 @kernel
-def _add(moments: np.ndarray, weight: float, x: float, y: float, z: float) -> None:
+def add_point(moments: np.ndarray, weight: float, x: float, y: float, z: float) -> None:
     moments[0] += weight
     moments[1] += weight * x
     moments[2] += weight * y
@@ -144,7 +145,7 @@ def _shapes_around(
             if j < 0:
                 break
             x, y, z = centres[j, 0] - centres[i, 0], centres[j, 1] - centres[i, 1], centres[j, 2] - centres[i, 2]
-            _add(moments, counts[j], x, y, z)
+            add_point(moments, counts[j], x, y, z)
             for column in range(6):
                 moments[4 + column] += counts[j] * covariances[j, column]
         _store(shapes, i, moments, centres)
@@ -156,5 +157,7 @@ def _shapes_of_neighbours(start: int, stop: int, points: np.ndarray, neighbours:
     for i in range(start, stop):
         moments[:] = 0
         for j in neighbours[i]:
-            _add(moments, 1.0, points[j, 0] - points[i, 0], points[j, 1] - points[i, 1], points[j, 2] - points[i, 2])
+            add_point(
+                moments, 1.0, points[j, 0] - points[i, 0], points[j, 1] - points[i, 1], points[j, 2] - points[i, 2]
+            )
         _store(shapes, i, moments, points)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from urbanbench.benchmark.system.threads import in_blocks, kernel
+from urbanbench.methods.geometry.shape import COUNT, MOMENTS, XZ, YZ, ZZ, Z, add_point
 from urbanbench.methods.terrain.cells import Cells
 from urbanbench.methods.terrain.settings import Settings, Tolerance
-from urbanbench.methods.terrain.surface import HEIGHT, MOMENTS, SLOPE_X, SLOPE_Y, add_point, solve_plane
+from urbanbench.methods.terrain.surface import HEIGHT, SLOPE_X, SLOPE_Y, solve_plane
 
 REACH = 2  # cells
 
@@ -51,7 +52,6 @@ def _fit(
         own_x, own_y, own_z = cells.x[row, column], cells.y[row, column], cells.z[row, column]
         slope_x, slope_y = trend[row, column, SLOPE_X], trend[row, column, SLOPE_Y]
         moments[:] = 0
-        squares = 0.0
         for i in range(max(row - REACH, 0), min(row + REACH + 1, rows)):
             for j in range(max(column - REACH, 0), min(column + REACH + 1, columns)):
                 if ground[i, j] and (i != row or j != column):
@@ -63,15 +63,14 @@ def _fit(
                     unlike = min(abs(rise), abs(z)) / likeness
                     weight = 1 / ((1 + x * x + y * y) * (1 + unlike * unlike)) ** 2
                     add_point(moments, weight, x, y, z)
-                    squares += weight * z * z
         height = roughness = 0.0
-        if moments[0] > 0:
-            stiffness = settings.stiffness * moments[0]
-            moments[0] *= 1 + own_share
+        if moments[COUNT] > 0:
+            stiffness = settings.stiffness * moments[COUNT]
+            moments[COUNT] *= 1 + own_share
             height, more_x, more_y = solve_plane(moments, 0.0, stiffness)
-            squares -= height * moments[3] + more_x * moments[7] + more_y * moments[8]
+            squares = moments[ZZ] - height * moments[Z] - more_x * moments[XZ] - more_y * moments[YZ]
             squares -= stiffness * (more_x**2 + more_y**2)
-            roughness = np.sqrt(max(squares, 0) / moments[0])
+            roughness = np.sqrt(max(squares, 0) / moments[COUNT])
             slope_x += more_x
             slope_y += more_y
         found.planes[at, HEIGHT] = own_z + height - slope_x * own_x - slope_y * own_y

@@ -3,10 +3,10 @@
 import numpy as np
 
 from urbanbench.benchmark.system.threads import kernel
+from urbanbench.methods.geometry.shape import COUNT, MOMENTS, XX, XY, XZ, YY, YZ, X, Y, Z, add_point
 from urbanbench.methods.terrain.cells import Cells
 
 HEIGHT, SLOPE_X, SLOPE_Y = range(3)  # of a plane: at its cell's centre, and in metres for each finest cell
-MOMENTS = 9  # the sums of 1, x, y, z, xx, xy, yy, xz and yz
 PARENT_POINTS = 0.3  # the parent's height has the say of so many points
 PARENT_LEVER = 0.25  # and its slopes that of points whose squared distances, in cells, add up to this
 
@@ -19,7 +19,7 @@ def smooth_planes(cells: Cells, known: np.ndarray, detail: float) -> np.ndarray:
         pyramid.append(_halved(pyramid[-1], *_skipped(cells, level + len(pyramid) - 1, 1)))
     total = pyramid[-1].sum(axis=(0, 1))
     planes = np.zeros((*pyramid[-1].shape[:2], 3), np.float32)
-    planes[..., HEIGHT] = total[3] / max(total[0], 1)
+    planes[..., HEIGHT] = total[Z] / max(total[COUNT], 1)
     for step, moments in reversed(list(enumerate(pyramid, level))):
         if moments is not pyramid[-1]:
             planes = _refined(planes, moments.shape[:2], *_skipped(cells, step, 1), 2, 2**step)
@@ -40,30 +40,17 @@ def _skipped(cells: Cells, level: int, levels_up: int) -> tuple[int, int]:
 @kernel
 def solve_plane(moments: np.ndarray, height_weight: float, slope_weight: float) -> tuple[float, float, float]:
     """Least squares, with the height at the origin and the slopes drawn towards zero."""
-    share = 1 / (moments[0] + height_weight)
-    x, y, z = moments[1] * share, moments[2] * share, moments[3] * share
-    xx = moments[4] - moments[1] * x + slope_weight
-    xy = moments[5] - moments[1] * y
-    yy = moments[6] - moments[2] * y + slope_weight
-    xz = moments[7] - moments[1] * z
-    yz = moments[8] - moments[2] * z
+    share = 1 / (moments[COUNT] + height_weight)
+    x, y, z = moments[X] * share, moments[Y] * share, moments[Z] * share
+    xx = moments[XX] - moments[X] * x + slope_weight
+    xy = moments[XY] - moments[X] * y
+    yy = moments[YY] - moments[Y] * y + slope_weight
+    xz = moments[XZ] - moments[X] * z
+    yz = moments[YZ] - moments[Y] * z
     inverse = 1 / (xx * yy - xy * xy)
     slope_x = (xz * yy - yz * xy) * inverse
     slope_y = (yz * xx - xz * xy) * inverse
     return z - slope_x * x - slope_y * y, slope_x, slope_y
-
-
-@kernel
-def add_point(moments: np.ndarray, weight: float, x: float, y: float, z: float) -> None:
-    moments[0] += weight
-    moments[1] += weight * x
-    moments[2] += weight * y
-    moments[3] += weight * z
-    moments[4] += weight * x * x
-    moments[5] += weight * x * y
-    moments[6] += weight * y * y
-    moments[7] += weight * x * z
-    moments[8] += weight * y * z
 
 
 @kernel
@@ -94,30 +81,31 @@ def _halved(moments: np.ndarray, down: int, across: int) -> np.ndarray:
 def _fit(moments: np.ndarray, planes: np.ndarray, down: int, across: int, side: int) -> None:
     """Corrects each block's plane by the points of the 3 x 3 blocks about it."""
     rows, columns, _ = moments.shape
-    m = np.empty(MOMENTS)
+    near = np.empty(MOMENTS)
     for row in range(rows):
         for column in range(columns):
-            m[:] = 0
+            near[:] = 0
             for i in range(max(row - 1, 0), min(row + 2, rows)):
                 for j in range(max(column - 1, 0), min(column + 2, columns)):
                     weight = (1.0 if i == row else 0.4) * (1.0 if j == column else 0.4)
                     for k in range(MOMENTS):
-                        m[k] += weight * moments[i, j, k]
-            if m[0] == 0:
+                        near[k] += weight * moments[i, j, k]
+            if near[COUNT] == 0:
                 continue
             # About the block's centre, and less the plane that it has from its parent.
             x = (row + 0.5) * side - 0.5 - down
             y = (column + 0.5) * side - 0.5 - across
-            height, slope_x, slope_y = planes[row, column, 0], planes[row, column, 1], planes[row, column, 2]
-            sum_x, sum_y = m[1] - x * m[0], m[2] - y * m[0]
-            m[4] -= x * (m[1] + sum_x)
-            m[5] -= x * m[2] + y * sum_x
-            m[6] -= y * (m[2] + sum_y)
-            m[7] -= x * m[3] + height * sum_x + slope_x * m[4] + slope_y * m[5]
-            m[8] -= y * m[3] + height * sum_y + slope_x * m[5] + slope_y * m[6]
-            m[3] -= height * m[0] + slope_x * sum_x + slope_y * sum_y
-            m[1], m[2] = sum_x, sum_y
-            correction = solve_plane(m, PARENT_POINTS, PARENT_LEVER * side * side)
+            height, slope_x, slope_y = planes[row, column]
+            sum_x = near[X] - x * near[COUNT]
+            sum_y = near[Y] - y * near[COUNT]
+            near[XX] -= x * (near[X] + sum_x)
+            near[XY] -= x * near[Y] + y * sum_x
+            near[YY] -= y * (near[Y] + sum_y)
+            near[XZ] -= x * near[Z] + height * sum_x + slope_x * near[XX] + slope_y * near[XY]
+            near[YZ] -= y * near[Z] + height * sum_y + slope_x * near[XY] + slope_y * near[YY]
+            near[Z] -= height * near[COUNT] + slope_x * sum_x + slope_y * sum_y
+            near[X], near[Y] = sum_x, sum_y
+            correction = solve_plane(near, PARENT_POINTS, PARENT_LEVER * side * side)
             for k in range(3):
                 planes[row, column, k] += correction[k]
 
