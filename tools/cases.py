@@ -31,6 +31,7 @@ from urbanbench.datasets.common import FACADE_CLASSES
 from urbanbench.datasets.files import SENSOR_FIELDS
 from urbanbench.datasets.formats.columns import PointFile
 from urbanbench.datasets.formats.las import as_las
+from urbanbench.datasets.hills.dataset import Hills
 from urbanbench.datasets.inputs import Input
 from urbanbench.datasets.street.dataset import Street
 from urbanbench.datasets.street.export import WRITERS
@@ -231,6 +232,12 @@ def predicting(output: str, size: int) -> Work:
     return command("predict", "model=street", f"input={saved('a.laz', size)}", f"output={output}")
 
 
+def filtering(size: int) -> Work:
+    points = Hills(size=(size / 10) ** 0.5, density=10, seed=SEED).survey(0).scene.points
+    as_las(PointFile.of(points)).write("a.laz")
+    return command("predict", "method=ground", "input=a.laz", "output=b.laz")
+
+
 def compiling(size: int) -> Work:
     return Work(None, predicting("b.laz", size).command, environment={"NUMBA_CACHE_DIR": "empty"})
 
@@ -344,6 +351,7 @@ CASES = [
         Case(f"predict {name[2:]}", 100_000, partial(predicting, name))
         for name in ("b.laz", "b.glb", "b.city.json", "b.csv")
     ),
+    Case("predict ground", 500_000, filtering),
     *(Case(f"surface {name[2:]}", 10_000, partial(surface_file, name), unit="m²") for name in ("b.glb", "b.ply")),
     Case("score", 200_000, scoring),
     Case("leaderboard", 1000, partial(on_records, "leaderboard"), unit="records"),

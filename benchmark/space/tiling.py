@@ -135,7 +135,8 @@ def _lowest_rows(points: np.ndarray) -> np.ndarray:
     lowest = {(0.0, 0.0): 0}
     lowest.clear()  # numba takes the types from the first entry
     for row in range(len(points)):
-        if np.isfinite(points[row, 0] + points[row, 1] + points[row, 2]):
+        # Not `np.isfinite`, which a kernel that may reorder sums folds away.
+        if abs(points[row, 0] + points[row, 1] + points[row, 2]) < np.inf:
             cell = (np.floor(points[row, 0] / TERRAIN_CELL_M), np.floor(points[row, 1] / TERRAIN_CELL_M))
             if points[row, 2] < points[lowest.setdefault(cell, row), 2]:
                 lowest[cell] = row
@@ -151,5 +152,5 @@ def _near(plan: np.ndarray, box: np.ndarray, reach: float) -> tuple[np.ndarray, 
         inside = (x >= box[0]) & (y >= box[1]) & (x < box[2]) & (y < box[3])
         distance = max(max(box[0] - x, x - box[2]), max(box[1] - y, y - box[3]))
         rows[count], distances[count] = row, -1.0 if inside else distance
-        count += np.isfinite(x + y) & (distance <= reach)
+        count += (abs(x + y) < np.inf) & (distance <= reach)
     return rows[:count], distances[:count]

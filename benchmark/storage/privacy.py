@@ -24,7 +24,8 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _SEPARATORS = re.compile(r"[\\/]+")
 _ROOT = r"(?:[A-Za-z]:[\\/]|\\\\|~\w*[\\/]|\.\.?[\\/]|/)"
 _FOLDERS = r"""(?:(?:[^\\/:'"]|(?<=\w)'(?=\w))+[\\/]+)*"""
-_ROOTED = re.compile(rf"(?<![\w.>/*\])]){_ROOT}{_FOLDERS}(?=[^\s/])")
+_CLOSING_TAG = r"(?<=<)/\w+>"
+_ROOTED = re.compile(rf"(?<![\w.>/*\])])(?!{_CLOSING_TAG}){_ROOT}{_FOLDERS}(?=[^\s/])")
 _WORD = r"""(?:[^\s\\/:'"=]|(?<=\w)'(?=\w))+"""
 _SUFFIX = r"\.[A-Za-z]\w*"
 # In prose, a slash between two plain words, as in and/or, makes no path. A suffix, a glob or a second slash does.

@@ -17,6 +17,7 @@ from urbanbench.datasets.files import Files
 from urbanbench.datasets.formats.clouds import read_cloud
 from urbanbench.datasets.formats.ply import Ply
 from urbanbench.datasets.street.dataset import Street
+from urbanbench.datasets.street.export import WRITERS
 
 POINTS, CODES = village(7, codes=(4, 12, 14))
 
@@ -230,3 +231,11 @@ def test_opening_a_model_runs_no_code(model, tmp_path, monkeypatch):
         with pytest.raises(UserError, match=expected):
             Model.load(path)
     assert not (tmp_path / "exploded").exists() and zipfile.is_zipfile(model)
+
+
+def test_a_reconstruction_from_photos_is_not_taken_to_be_in_metres(tmp_path):
+    (tmp_path / "sfm").mkdir()
+    WRITERS["sfm"](Street(points=3000), tmp_path / "sfm")
+    with pytest.raises(UserError, match=r"no scale and no vertical\. State metres_per_unit="):
+        api.predict("street", tmp_path / "sfm", tmp_path / "out.ply")
+    assert sum(api.predict("street", tmp_path / "sfm", tmp_path / "out.ply", metres_per_unit=1).values()) > 100
