@@ -28,19 +28,19 @@ def check(config: dict[str, Any]) -> Iterator[tuple[str, str | None]]:
     split = build(config["dataset"] or config["cities" if method.making("geometry") else "streets"], "dataset").load()
     train, test = (_with_few_photos(side[0]) for side in (split.train, split.test))
     check_needs(method, test.scene, f"{split.name} (choose another with dataset=)")
-    count, models, results = len(split.classes), list[Model](), list[list[np.ndarray]]()
+    count, models, results = len(method.own_classes or split.classes), list[Model](), list[list[np.ndarray]]()
 
     def runs() -> None:
         models.append(Model.train(copy.deepcopy(method), [train]))
         results.append(_outputs(models[-1].method, test.scene))
 
     def has_shapes() -> None:
-        for array in results[0][:1] if method.making("points") else ():
+        for array in results[0][:1] if _labels_points(method) else ():
             _require(
                 array.shape == (len(test.scene), count),
                 f"(points, classes) is {(len(test.scene), count)}, not {array.shape}",
             )
-        for array in results[0][bool(method.making("points")) :] if method.making("images") else ():
+        for array in results[0][bool(_labels_points(method)) :] if method.making("images") else ():
             _require(
                 array.ndim == 2 or array.shape[2:] == (count,),
                 f"a photo's result is {array.shape}, for {count} classes",
@@ -83,13 +83,17 @@ def check(config: dict[str, Any]) -> Iterator[tuple[str, str | None]]:
             yield name, None
 
 
+def _labels_points(method: Method) -> bool:
+    return bool(method.making("points") or method.making("ground"))
+
+
 def _with_few_photos(example: Example) -> Example:
     return example.seen_by(example.scene.cameras[:PHOTOS])
 
 
 def _outputs(method: Method, scene: Scene) -> list[np.ndarray]:
     arrays = []
-    if method.making("points") or method.making("geometry"):
+    if _labels_points(method) or method.making("geometry"):
         prediction = method.predict(scene)
         _require(isinstance(prediction, Prediction), f"predict gave a {type(prediction).__name__}, not a Prediction")
         arrays = [prediction.mesh.vertices, prediction.mesh.faces] if prediction.mesh else [prediction.probabilities]
