@@ -130,17 +130,21 @@ def neighbourhoods(kinds: Sequence[str], samples: Sequence[np.ndarray]) -> list[
     return list(groups.values())
 
 
-@kernel
 def _lowest_rows(points: np.ndarray) -> np.ndarray:
-    lowest = {(0.0, 0.0): 0}
-    lowest.clear()  # numba takes the types from the first entry
-    for row in range(len(points)):
-        # Not `np.isfinite`, which a kernel that may reorder sums folds away.
-        if abs(points[row, 0] + points[row, 1] + points[row, 2]) < np.inf:
-            cell = (np.floor(points[row, 0] / TERRAIN_CELL_M), np.floor(points[row, 1] / TERRAIN_CELL_M))
-            if points[row, 2] < points[lowest.setdefault(cell, row), 2]:
-                lowest[cell] = row
-    return np.sort(np.array(list(lowest.values()), np.int64))
+    rows = np.flatnonzero(np.isfinite(points[:, 0] + points[:, 1] + points[:, 2]))
+    x, y = (np.floor(points[rows, axis] / TERRAIN_CELL_M).astype(np.int64) for axis in range(2))
+    if not len(rows):
+        return rows
+    cell_of = (x - x.min()) * (np.ptp(y) + 1) + (y - y.min())
+    if cell_of.min() < 0 or cell_of.max() > 4 * len(rows):  # too wide for a raster
+        cell_of = np.unique(cell_of, return_inverse=True)[1]
+    z = points[rows, 2]
+    lowest = np.full(cell_of.max() + 1, np.inf)
+    np.minimum.at(lowest, cell_of, z)
+    is_lowest = z == lowest[cell_of]
+    chosen = np.empty(len(lowest), np.int64)
+    chosen[cell_of[is_lowest]] = rows[is_lowest]
+    return np.sort(chosen[lowest < np.inf])
 
 
 @kernel
@@ -152,5 +156,6 @@ def _near(plan: np.ndarray, box: np.ndarray, reach: float) -> tuple[np.ndarray, 
         inside = (x >= box[0]) & (y >= box[1]) & (x < box[2]) & (y < box[3])
         distance = max(max(box[0] - x, x - box[2]), max(box[1] - y, y - box[3]))
         rows[count], distances[count] = row, -1.0 if inside else distance
+        # Not `np.isfinite`, which a kernel that may reorder sums folds away.
         count += (abs(x + y) < np.inf) & (distance <= reach)
     return rows[:count], distances[:count]
