@@ -25,7 +25,6 @@ DENSE = {  # of the two benchmark datasets, only the training side
 
 class Case(NamedTuple):
     group: str
-    place: str
     cloud: Cloud
     is_ground: np.ndarray
     scored: np.ndarray
@@ -35,34 +34,33 @@ def cases(data: Path) -> Iterator[Case]:
     random = np.random.default_rng(0)
     for place, pattern in DENSE.items():
         points, codes, is_last = _read(sorted(data.glob(pattern)))
-        yield _case("dense", place, points, codes)
-        yield _case("dense, noisy", place, *_with_low_noise(_second_strip(points, random), codes, random))
+        yield _case("dense", points, codes)
+        yield _case("dense, noisy", *_with_low_noise(_second_strip(points, random), codes, random))
         if place != "small":
             kept = random.random(len(points)) < 5 / _density(points)
-            yield _case("dense, on hills", place, _draped(points, codes, random, 0.3)[kept], codes[kept])
-            yield _case("dense, sheared", place, _sheared(points[kept], random), codes[kept])
+            yield _case("dense, on hills", _draped(points, codes, random, 0.3)[kept], codes[kept])
+            yield _case("dense, sheared", _sheared(points[kept], random), codes[kept])
             kept = is_last & (random.random(len(points)) < 1 / _density(points[is_last]))
             for group, slope in (("thinned", 0.03), ("thinned, on hills", 0.3)):
                 coarse = _draped(points, codes, random, slope) + random.normal(0, 0.07, points.shape) * [3, 3, 1]
-                yield _case(group, place, *_with_low_noise(coarse[kept], codes[kept], random))
+                yield _case(group, *_with_low_noise(coarse[kept], codes[kept], random))
     for path in sorted(data.glob("ign_sparse/*.laz")):
         points, codes, _ = _read([path])
-        place = path.stem[16:25]
         west = points[:, 0] < np.median(points[:, 0])
-        yield _case("sparse", place, points[west], codes[west])
+        yield _case("sparse", points[west], codes[west])
         east = points[~west] - points[~west].min(axis=0)
-        yield _case("sparse, on hills", place, _draped(east, codes[~west], random, 0.25), codes[~west])
+        yield _case("sparse, on hills", _draped(east, codes[~west], random, 0.25), codes[~west])
     for seed in range(6):
         slope = (0.03, 0.15, 0.4)[seed % 3]
         town = Hills(250, 0.9, slope, houses=(6, 12)[seed % 2], hall=70 * (seed == 0), noise=0.07, seed=seed)
         country = Hills(450, 0.2, slope, earthworks=4, houses=0.4, trees=(4, 25)[seed % 2], noise=0.1, seed=seed)
         for group, hills in (("generated town", town), ("generated country", country)):
             scene, truth = hills.survey(0)
-            yield _case(group, f"seed {seed}", scene.points, np.where(truth.labels == GROUND, 2, 1))
+            yield _case(group, scene.points, np.where(truth.labels == GROUND, 2, 1))
 
 
-def _case(group: str, place: str, points: np.ndarray, codes: np.ndarray) -> Case:
-    return Case(group, place, Cloud(Scene(points)), codes == 2, ~np.isin(codes, UNSCORED))
+def _case(group: str, points: np.ndarray, codes: np.ndarray) -> Case:
+    return Case(group, Cloud(Scene(points)), codes == 2, ~np.isin(codes, UNSCORED))
 
 
 def _read(paths: list[Path]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

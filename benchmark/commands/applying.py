@@ -38,9 +38,10 @@ def train(config: dict[str, Any]) -> Model:
     settings = settings_from(Training, config)
     path = settings.model and settings.model.expanduser()
     described = describe(config["dataset"])
+    dataset_hash = digest(described)
     if path:
         _check_not_training_data(path, described)
-        check_outputs(Output.file(path, digest(described), settings.overwrite))
+        check_outputs(Output.file(path, dataset_hash, settings.overwrite))
     dataset, method = build(config["dataset"], "dataset"), build_method(config)
     with using_threads(settings.threads), using_device(settings.device):
         if hasattr(dataset, "training"):
@@ -49,7 +50,7 @@ def train(config: dict[str, Any]) -> Model:
             examples = (dataset if isinstance(dataset, Split) else dataset.load()).train
         about = public_config(describe({key: config[key] for key in ("dataset", "method", "rules", "seed")}))
         model = Model.train(method, examples, settings.seed, about)
-    model.about[DATASET_HASH] = digest(described)
+    model.about[DATASET_HASH] = dataset_hash
     if path:
         _save(model, path, settings.overwrite)
         try:
@@ -86,7 +87,7 @@ def _save(model: Model, path: Path, overwrite: bool) -> None:
 def remove_partials_of(job: Job) -> None:
     """Those that killed runs left among its records and in its cache."""
     remove_partials(job.results)
-    remove_partials((job.settings.cache_dir or job.results / ".cache").expanduser())
+    remove_partials(job.cache_dir)
     remove_partials(job.results / ".launches", recursive=True)
 
 

@@ -40,7 +40,7 @@ def check(config: dict[str, Any]) -> Iterator[tuple[str, str | None]]:
                 array.shape == (len(test.scene), count),
                 f"(points, classes) is {(len(test.scene), count)}, not {array.shape}",
             )
-        for array in results[0][bool(_labels_points(method)) :] if method.making("images") else ():
+        for array in results[0][_labels_points(method) :] if method.making("images") else ():
             _require(
                 array.ndim == 2 or array.shape[2:] == (count,),
                 f"a photo's result is {array.shape}, for {count} classes",

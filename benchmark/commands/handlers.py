@@ -62,7 +62,7 @@ def run_command(options: Namespace, arguments: list[str]) -> int:
     report = check_report(results / experiment["name"], overwrite) if "report" in experiment else None
     if is_sweep:
         check_site(results / "leaderboard", overwrite)
-    for job in {(job.results, job.settings.cache_dir): job for job in jobs}.values():
+    for job in {(job.results, job.cache_dir): job for job in jobs}.values():
         remove_partials_of(job)
     records = run_jobs(jobs, is_sweep, launching)
     finished = [record for record in records if record["status"] == "ok"]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from urbanbench.benchmark.space.upright import axes_with_up, transform
+from urbanbench.benchmark.space.upright import upright_points
 from urbanbench.benchmark.system.threads import kernel
 from urbanbench.benchmark.types import Scene
 
@@ -28,11 +28,7 @@ class Tile(NamedTuple):
 
 def plan_of(scene: Scene) -> np.ndarray:
     """(n, 2) metres, seen from above."""
-    return np.ascontiguousarray(_upright(scene)[:, :2])
-
-
-def _upright(scene: Scene) -> np.ndarray:
-    return transform(scene.points, np.zeros(3), axes_with_up(np.array(scene.up, float)) * scene.metres_per_unit)
+    return np.ascontiguousarray(upright_points(scene)[:, :2])
 
 
 def sample_share(most: int) -> float:
@@ -99,7 +95,7 @@ def dealt_with_terrain(
 
     A tile may be named twice.
     """
-    points = _upright(scene)
+    points = upright_points(scene)
     plan = np.ascontiguousarray(points[:, :2])
     yield from dealt(tiles, plan, seed)
     if len(tiles) == 1 or terrain_reach <= tiles[0].reach:
@@ -132,9 +128,9 @@ def neighbourhoods(kinds: Sequence[str], samples: Sequence[np.ndarray]) -> list[
 
 def _lowest_rows(points: np.ndarray) -> np.ndarray:
     rows = np.flatnonzero(np.isfinite(points[:, 0] + points[:, 1] + points[:, 2]))
-    x, y = (np.floor(points[rows, axis] / TERRAIN_CELL_M).astype(np.int64) for axis in range(2))
     if not len(rows):
         return rows
+    x, y = (np.floor(points[rows, axis] / TERRAIN_CELL_M).astype(np.int64) for axis in range(2))
     cell_of = (x - x.min()) * (np.ptp(y) + 1) + (y - y.min())
     if cell_of.min() < 0 or cell_of.max() > 4 * len(rows):  # too wide for a raster
         cell_of = np.unique(cell_of, return_inverse=True)[1]

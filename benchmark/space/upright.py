@@ -53,6 +53,11 @@ class Upright(NamedTuple):
         )
 
 
+def upright_points(scene: Scene) -> np.ndarray:
+    """In metres with z up, about the scene's own origin, so that scenes of one frame stay in it."""
+    return transform(scene.points, np.zeros(3), axes_with_up(np.array(scene.up, float)) * scene.metres_per_unit)
+
+
 def axes_with_up(up: np.ndarray) -> np.ndarray:
     """A rotation whose last row is `up`; the identity if that is z."""
     up = unit(up)

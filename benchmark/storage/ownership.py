@@ -14,6 +14,7 @@ Each output has a receipt in `folder/.urbanbench`. It holds relative names and c
 moved or published. While files are being moved it lists both their old and new contents, so a kill loses nothing.
 """
 
+import hashlib
 import json
 import os
 import shutil
@@ -36,18 +37,14 @@ from urbanbench.benchmark.storage.files import (
 )
 
 RECEIPTS = ".urbanbench"
-BLOCK_BYTES = 1 << 20
 
 Receipt = dict[str, dict[str, str]]  # file name -> hash of what we wrote there -> its source
 
 
 def content_hash(path: Path) -> str:
     """Of a file of any size."""
-    state = xxhash.xxh3_128()
     with path.open("rb") as file:
-        while block := file.read(BLOCK_BYTES):
-            state.update(block)
-    return state.hexdigest()
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 @dataclass

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from urbanbench.benchmark.space.neighbours import nearest
-from urbanbench.benchmark.space.upright import axes_with_up, transform
+from urbanbench.benchmark.space.upright import upright_points
 from urbanbench.benchmark.types import VOID, Example, Scene
 
 MAP_OFFSET_M = 50_000  # coordinates this far from their origin are a map's, even with no CRS
@@ -103,8 +103,7 @@ def _footprint(example: Example, reference: Scene | None) -> Footprint:
     labelled = Scene(scene.points[rows], up=scene.up, metres_per_unit=scene.metres_per_unit, crs=scene.crs)
     on_map = _reprojected(labelled, reference) if reference is not None and scene.crs else None
     placed = labelled if on_map is None else on_map
-    axes = axes_with_up(np.array(placed.up, float)) * placed.metres_per_unit
-    return Footprint(transform(placed.points, np.zeros(3), axes), truth.labels[rows], rows, on_map is not None)
+    return Footprint(upright_points(placed), truth.labels[rows], rows, on_map is not None)
 
 
 def _reprojected(scene: Scene, reference: Scene) -> Scene | None:

@@ -11,11 +11,12 @@ from urbanbench.methods.terrain.filtering import ground_cells
 from urbanbench.methods.terrain.local_planes import local_planes
 from urbanbench.methods.terrain.patches import Patch, patches_of
 from urbanbench.methods.terrain.settings import Settings
-from urbanbench.methods.terrain.surface import HEIGHT, SLOPE_X, SLOPE_Y, smooth_planes
+from urbanbench.methods.terrain.surface import HEIGHT, SLOPE_X, SLOPE_Y, slopes_of, smooth_planes
 
 ON, ABOVE, BELOW = range(3)  # where a point lies
 OWN_SHARE = 0.2  # of a ground cell's lowest point in its final plane
 BELOW_M = 0.5  # the ground reaches this much further under its planes than over them
+NEIGHBOUR_SHARE = 0.9  # of a neighbouring cell's allowance, for a point that is not its own
 HIGHEST_STEP_M = 15.0
 TREND_M = 32.0
 CHOSEN = Settings()
@@ -66,8 +67,8 @@ def _model_of(patch: Patch, cloud: Cloud, settings: Settings) -> _Model:
     planes[on_ground] = fits.planes
     roughness = np.zeros(is_ground.size, np.float32)
     roughness[on_ground] = fits.roughness
-    tilt = np.sqrt(planes[:, SLOPE_X] ** 2 + planes[:, SLOPE_Y] ** 2)
-    return _Model(points, cells, is_ground, planes, settings.points.above(patch.spacing, roughness, tilt / cells.side))
+    allowance = settings.points.above(patch.spacing, roughness, slopes_of(planes, cells.side))
+    return _Model(points, cells, is_ground, planes, allowance)
 
 
 def _sides(model: _Model, count: int) -> np.ndarray:
@@ -108,7 +109,7 @@ def _find_sides(start: int, stop: int, model: _Model, sides: np.ndarray) -> None
             i_step, j_step = nearest[index]
             if 0 <= row + i_step < rows and 0 <= column + j_step < columns and is_ground[row + i_step, column + j_step]:
                 other = cell + i_step * columns + j_step
-                if abs(z - _height_at(planes, other, x - i_step, y - j_step)) < 0.9 * allowance[other]:
+                if abs(z - _height_at(planes, other, x - i_step, y - j_step)) < NEIGHBOUR_SHARE * allowance[other]:
                     sides[i] = ON
         if is_ground[row, column] and z == cells.z[row, column]:
             sides[i] = ON

@@ -8,7 +8,7 @@ from urbanbench.benchmark.system.threads import in_blocks, kernel
 from urbanbench.methods.geometry.shape import COUNT, MOMENTS, XZ, YZ, ZZ, Z, add_point
 from urbanbench.methods.terrain.cells import Cells
 from urbanbench.methods.terrain.settings import Settings, Tolerance
-from urbanbench.methods.terrain.surface import HEIGHT, SLOPE_X, SLOPE_Y, solve_plane
+from urbanbench.methods.terrain.surface import HEIGHT, SLOPE_X, SLOPE_Y, slopes_of, solve_plane
 
 REACH = 2  # cells
 
@@ -19,8 +19,7 @@ class LocalPlanes(NamedTuple):
     excess: np.ndarray  # of the cell's lowest point over it; 0 if there is no ground about it
 
     def allowance(self, tolerance: Tolerance, side: float) -> np.ndarray:
-        tilt = np.sqrt(self.planes[:, SLOPE_X] ** 2 + self.planes[:, SLOPE_Y] ** 2)
-        return tolerance.above(side, self.roughness, tilt / side)
+        return tolerance.above(side, self.roughness, slopes_of(self.planes, side))
 
 
 def local_planes(

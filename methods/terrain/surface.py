@@ -32,6 +32,11 @@ def heights_over(cells: Cells, planes: np.ndarray) -> np.ndarray:
     return cells.z - (planes[..., HEIGHT] + planes[..., SLOPE_X] * cells.x + planes[..., SLOPE_Y] * cells.y)
 
 
+def slopes_of(planes: np.ndarray, side: float) -> np.ndarray:
+    """Along the steepest line, in metres for each metre. `side` is that of the finest cells."""
+    return np.sqrt(planes[..., SLOPE_X] ** 2 + planes[..., SLOPE_Y] ** 2) / side
+
+
 def _skipped(cells: Cells, level: int, levels_up: int) -> tuple[int, int]:
     """How far into their first ancestor a level's cells begin. Blocks lie on the world's lattice, so tiles agree."""
     return (cells.first[0] >> level) % 2**levels_up, (cells.first[1] >> level) % 2**levels_up
