@@ -35,6 +35,11 @@ class Classes:
     def __len__(self) -> int:
         return len(self.names)
 
+    def label_named(self, name: str) -> int:
+        """VOID if there is none. Names are compared in their plain form."""
+        label_of_name = {plain_class_name(own): label for label, own in enumerate(self.names)}
+        return label_of_name.get(plain_class_name(name), VOID)
+
     def paint(self, labels: np.ndarray) -> np.ndarray:
         """The colour of each label."""
         palette = np.array([*self.colours, VOID_COLOUR], np.uint8)

@@ -3,15 +3,14 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from urbanbench.benchmark.records.record import PREDICTIONS
 from urbanbench.benchmark.types import VOID, Classes, Example
-
-UNNAMED = "test"
+from urbanbench.formats.exchange.naming import UNNAMED, codes_of, with_suffix
 
 
 @dataclass
@@ -24,7 +23,7 @@ class PointPredictions:
 
     def save(self, folder: Path) -> None:
         for index, (example, labels) in enumerate(zip(self.examples, self.labels, strict=True)):
-            codes = labels if self.classes is None else _codes_of(labels, self.classes, VOID)
+            codes = labels if self.classes is None else _signed_codes(labels, self.classes)
             origin = example.truth.origin
             name = origin.name if origin else UNNAMED
             if origin is None and len(self.examples) > 1:
@@ -43,9 +42,8 @@ class PhotoPredictions:
     files: dict[str, bytes] = field(default_factory=dict)  # by camera name
 
     def add(self, name: str, labels: np.ndarray, classes: Classes) -> None:
-        void_code = 255 if 0 in classes.codes else 0
-        codes = _codes_of(labels, classes, void_code)
-        image = Image.fromarray(codes.astype(np.uint8 if max(classes.codes) <= 255 else np.uint16))
+        codes = codes_of(labels, classes)
+        image = Image.fromarray(codes if codes.dtype == np.uint8 else codes.astype(np.uint16))
         encoded = io.BytesIO()
         image.save(encoded, "PNG", compress_level=1)
         self.files[name] = encoded.getvalue()
@@ -55,8 +53,8 @@ class PhotoPredictions:
             _path_inside(folder / PREDICTIONS, name, ".png").write_bytes(content)
 
 
-def _codes_of(labels: np.ndarray, classes: Classes, void_code: int) -> np.ndarray:
-    codes = np.array([*classes.codes, void_code])
+def _signed_codes(labels: np.ndarray, classes: Classes) -> np.ndarray:
+    codes = np.array([*classes.codes, VOID])
     smallest_type = np.min_scalar_type(-np.abs(codes).max() - 1)
     return codes.astype(smallest_type)[labels]
 
@@ -73,9 +71,6 @@ def _save_tile(path: Path, file_size: int, rows: np.ndarray, codes: np.ndarray) 
 
 
 def _path_inside(folder: Path, name: str, suffix: str) -> Path:
-    """The name comes from the user's data, and may be absolute or lead upwards."""
-    given = PureWindowsPath(name)
-    parts = [part for part in given.parts if part not in ("..", given.anchor)]
-    path = folder.joinpath(*parts).with_suffix(suffix)
+    path = folder / with_suffix(name, suffix)
     path.parent.mkdir(parents=True, exist_ok=True)
     return path

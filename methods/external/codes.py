@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TypedDict
 
 from urbanbench.benchmark.errors import Incompatible
-from urbanbench.benchmark.types import VOID, Classes, Truth, plain_class_name
+from urbanbench.benchmark.types import VOID, Classes, Truth
 
 GREY = (150, 150, 170)
 EARTH = (190, 160, 110)
@@ -42,8 +42,7 @@ def own_table(codes_of_class: Mapping[str, int | list[int]]) -> CodeTable:
 
 def translated_table(own: CodeTable, classes: Classes) -> CodeTable:
     """From the program's codes to the dataset's classes of the same names. Any other is no prediction."""
-    label_of_name = {plain_class_name(name): label for label, name in enumerate(classes.names)}
-    labels = [label_of_name.get(plain_class_name(name), VOID) for name in own["names"]]
+    labels = [classes.label_named(name) for name in own["names"]]
     if set(labels) == {VOID}:
         raise Incompatible(
             f"the program's classes ({', '.join(own['names'])}) share no name with the dataset's "

@@ -1,7 +1,6 @@
 """The steps that turn a cloud's prediction into a dense label image."""
 
 import numpy as np
-from scipy import ndimage
 
 from urbanbench.benchmark.system.threads import kernel
 from urbanbench.benchmark.types import VOID
@@ -18,6 +17,8 @@ def nearest_point_image(visible: VisiblePoints, labels: np.ndarray, size: np.nda
 
     `size` is the image's width and height.
     """
+    from scipy import ndimage  # slow to load, and every run on points imports this module
+
     width, height = size
     image = np.full((height, width), -1)
     is_labelled = labels[visible.rows] != VOID

@@ -126,23 +126,17 @@ class SavedModel(Method):
 
 def map_classes(source: Classes, target: Classes, stated: ClassMap) -> np.ndarray:
     """The target's label for each of the source's, or VOID; and last VOID for void."""
-    source_label_of = _labels_by_name(source)
-    target_label_of = _labels_by_name(target)
-    labels = [target_label_of.get(plain_class_name(name), VOID) for name in source.names]
+    labels = [target.label_named(name) for name in source.names]
     for source_name, target_name in stated.items():
-        if plain_class_name(source_name) not in source_label_of:
+        if source.label_named(source_name) == VOID:
             raise unknown_name("class of the model", str(source_name), source.names)
-        if target_name is not None and plain_class_name(target_name) not in target_label_of:
+        if target_name is not None and target.label_named(target_name) == VOID:
             raise unknown_name("class of the dataset", str(target_name), target.names)
-        label = VOID if target_name is None else target_label_of[plain_class_name(target_name)]
-        labels[source_label_of[plain_class_name(source_name)]] = label
+        label = VOID if target_name is None else target.label_named(target_name)
+        labels[source.label_named(source_name)] = label
     if set(labels) == {VOID}:
         raise Incompatible(
             f"the model's classes ({', '.join(source.names)}) share no name with the dataset's "
             f"({', '.join(target.names)}): pair them, as in '+class_map={{{source.names[0]}:{target.names[0]}}}'"
         )
     return np.array([*labels, VOID], np.int16)
-
-
-def _labels_by_name(classes: Classes) -> dict[str, int]:
-    return {plain_class_name(name): label for label, name in enumerate(classes.names)}
