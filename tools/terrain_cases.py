@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import laspy
 import numpy as np
-from scipy import ndimage
 
 from urbanbench.benchmark.types import Scene
 from urbanbench.datasets.synthetic.hills.dataset import GROUND, Hills
-from urbanbench.datasets.synthetic.hills.relief import Relief
+from urbanbench.datasets.synthetic.variations import add_second_strip, density_of, drape, low_noise_points, shear
 from urbanbench.methods.geometry.cloud import Cloud
 
 # ASPRS class codes
@@ -31,13 +30,8 @@ GENERATED_SEEDS = 6
 MEDIUM_DENSITY = 5  # points per square metre
 THINNED_DENSITY = 1
 THINNED_NOISE_M = 0.07  # in z; three times this in x and y
-DENSITY_CELL_M = 5
 SHEAR_SLOPE = 0.6
 STRIP_OFFSET_M = 0.08
-MIN_NOISE_DEPTH_M = 0.7
-MAX_NOISE_DEPTH_M = 30
-CLUMP_POINTS = 8
-CLUMP_DEVIATIONS_M = (1, 1, 0.15)
 
 
 class TerrainCase(NamedTuple):
@@ -52,7 +46,7 @@ def cases(data: Path) -> Iterator[TerrainCase]:
     for name, pattern in DENSE_SURVEYS.items():
         points, codes, is_last_return = _read(sorted(data.glob(pattern)))
         yield _case("dense", points, codes)
-        two_strips = _add_second_strip(points, random)
+        two_strips = add_second_strip(points, random, STRIP_OFFSET_M)
         yield _case("dense, noisy", *_add_low_noise(two_strips, codes, random))
         if name != "small":
             yield from _steep_cases(points, codes, random)
@@ -64,19 +58,19 @@ def cases(data: Path) -> Iterator[TerrainCase]:
 
 
 def _steep_cases(points: np.ndarray, codes: np.ndarray, random: np.random.Generator) -> Iterator[TerrainCase]:
-    kept = random.random(len(points)) < MEDIUM_DENSITY / _density(points)
-    draped = _drape(points, codes, random, slope=0.3)
+    kept = random.random(len(points)) < MEDIUM_DENSITY / density_of(points)
+    draped = drape(points, codes == BUILDING_CODE, random, slope=0.3)
     yield _case("dense, on hills", draped[kept], codes[kept])
-    yield _case("dense, sheared", _shear(points[kept], random), codes[kept])
+    yield _case("dense, sheared", shear(points[kept], random, SHEAR_SLOPE), codes[kept])
 
 
 def _thinned_cases(
     points: np.ndarray, codes: np.ndarray, is_last_return: np.ndarray, random: np.random.Generator
 ) -> Iterator[TerrainCase]:
-    share = THINNED_DENSITY / _density(points[is_last_return])
+    share = THINNED_DENSITY / density_of(points[is_last_return])
     kept = is_last_return & (random.random(len(points)) < share)
     for group, slope in (("thinned", 0.03), ("thinned, on hills", 0.3)):
-        draped = _drape(points, codes, random, slope)
+        draped = drape(points, codes == BUILDING_CODE, random, slope)
         draped += random.normal(0, THINNED_NOISE_M, points.shape) * [3, 3, 1]
         yield _case(group, *_add_low_noise(draped[kept], codes[kept], random))
 
@@ -88,7 +82,7 @@ def _sparse_cases(path: Path, random: np.random.Generator) -> Iterator[TerrainCa
     east_points = points[~is_west]
     east_codes = codes[~is_west]
     east_points -= east_points.min(axis=0)
-    yield _case("sparse, on hills", _drape(east_points, east_codes, random, slope=0.25), east_codes)
+    yield _case("sparse, on hills", drape(east_points, east_codes == BUILDING_CODE, random, slope=0.25), east_codes)
 
 
 def _generated_cases(seed: int) -> Iterator[TerrainCase]:
@@ -119,68 +113,8 @@ def _read(paths: list[Path]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return points - points.min(axis=0), codes, return_numbers == return_counts
 
 
-def _density(points: np.ndarray) -> float:
-    """Points per square metre, over the cells that hold any."""
-    cell_keys = points[:, :2] // DENSITY_CELL_M @ [1, 1e6]
-    area = DENSITY_CELL_M**2 * len(np.unique(cell_keys))
-    return len(points) / area
-
-
-def _drape(points: np.ndarray, codes: np.ndarray, random: np.random.Generator, slope: float) -> np.ndarray:
-    """On generated land. Each block of buildings moves as a whole, up to where its higher ground lies."""
-    xy = points[:, :2]
-    relief = Relief(random, float(xy.max()), slope, terraces=True, earthworks=2)
-    lift = relief(xy)
-
-    is_building = codes == BUILDING_CODE
-    cell_size = max(1.0, 1.5 / np.sqrt(_density(points)))
-    cells = (xy[is_building] // cell_size).astype(int)
-    footprints = np.zeros(cells.max(axis=0) + 1, bool)
-    footprints[*cells.T] = True
-    blocks, block_count = ndimage.label(footprints, np.ones((3, 3)))
-    block_of = blocks[*cells.T]
-
-    def upper_level(lifts: np.ndarray) -> float:
-        return np.quantile(lifts, 0.9)
-
-    building_lift = lift[is_building]
-    block_labels = np.arange(1, block_count + 1)
-    levels = ndimage.labeled_comprehension(building_lift, block_of, block_labels, upper_level, float, 0)
-    lift[is_building] = np.maximum(levels[block_of - 1], building_lift - 1)
-    return _raise_by(points, lift)
-
-
-def _shear(points: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Onto one slope, roofs and all."""
-    heading = random.uniform(0, 2 * np.pi)
-    distances = points[:, :2] @ [np.cos(heading), np.sin(heading)]
-    return _raise_by(points, SHEAR_SLOPE * distances)
-
-
-def _add_second_strip(points: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Over half of the area, every other point comes from a flight strip that lies a little higher."""
-    is_north = points[:, 1] > np.median(points[:, 1])
-    in_strip = is_north & (random.random(len(points)) < 0.5)
-    return _raise_by(points, np.where(in_strip, STRIP_OFFSET_M, 0))
-
-
-def _raise_by(points: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    raised = points.copy()
-    raised[:, 2] += heights
-    return raised
-
-
 def _add_low_noise(points: np.ndarray, codes: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """0.2% more points, under the ground. Half of them lie in clumps."""
-    single_count = len(points) // 1000
-    clump_count = single_count // CLUMP_POINTS
-    ground_rows = np.flatnonzero(codes == GROUND_CODE)
-    positions = points[random.choice(ground_rows, single_count + clump_count)]
-    log_depths = random.uniform(np.log(MIN_NOISE_DEPTH_M), np.log(MAX_NOISE_DEPTH_M), len(positions))
-    positions[:, 2] -= np.exp(log_depths)
-
-    clumps = np.repeat(positions[single_count:], CLUMP_POINTS, axis=0)
-    clumps += random.normal(0, 1, clumps.shape) * CLUMP_DEVIATIONS_M
-    noise = np.concatenate([positions[:single_count], clumps])
+    """0.2% more points, under the ground."""
+    noise = low_noise_points(points[codes == GROUND_CODE], len(points) // 1000, random)
     noise_codes = np.full(len(noise), LOW_NOISE_CODE)
     return np.concatenate([points, noise]), np.concatenate([codes, noise_codes])

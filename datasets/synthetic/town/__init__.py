@@ -1,0 +1,1 @@
+"""Generated airborne LiDAR surveys of towns and country, with several returns a pulse."""
