@@ -6,9 +6,12 @@ defaults:
   - rules: none # or the model's own, if it was trained with some
   - rules@default_rules: 3dwr # for a building model, where there are no others
 
-model: urbanbench.model # or street, the ready model for facades
+model: null # a file, or a ready model: airborne or street. By default urbanbench.model; for a raster, none
 input: null # a cloud or a workspace; or a folder or glob of clouds, with a folder as the output
-output: null # a cloud (.las, .laz, .ply) or a building model (.glb, .city.json, .csv); a surface (.glb, .ply)
+output: null # a cloud (.las, .laz, .ply) or a building model (.glb, .city.json, .csv); a surface (.glb, .ply); a raster (.tif)
+raster: null # for a .tif: dtm (the default), dsm or ndsm. With no model, the files' own classes say what is ground
+cell: 0.5 # of a raster, in metres
+report: true # for a folder: a page with each file's picture and figures, in its subfolder report
 overwrite: false # true replaces a file that we did not write, or that was changed since
 up: null # z; it must be stated if the model's training data had another, and the input has no CRS
 metres_per_unit: null # of all three axes, in place of what the CRS says; without a CRS, 1

@@ -9,3 +9,17 @@
   licence: Apache-2.0
   scores:
     - {dataset: ruemonge, metric: miou, value: 47.2}
+
+- name: airborne
+  file: airborne.model
+  about: classifies airborne LiDAR of any country and density, in ASPRS codes
+  classes: [other, ground, low vegetation, medium vegetation, high vegetation, building, noise]
+  broader:
+    low vegetation: [vegetation, other]
+    medium vegetation: [vegetation, other]
+    high vegetation: [vegetation, other]
+    noise: [low noise, other]
+  training_data: IGN LiDAR HD, AHN3 and generated towns
+  licence: Apache-2.0, with credit to IGN (France) and AHN (the Netherlands) for their surveys
+  scores:
+    - {dataset: australia, metric: miou, value: 0}

@@ -11,6 +11,7 @@ from urbanbench.benchmark.timing import stage
 from urbanbench.benchmark.types import Example, Prediction, Scene
 from urbanbench.methods.classifiers.fitting import fit_classifier
 from urbanbench.methods.classifiers.sampling import draw_samples
+from urbanbench.methods.fallback import Fallback, sample_copies
 from urbanbench.methods.features.base import Features
 
 
@@ -29,10 +30,12 @@ class PointClassifier(Method):
     classifier: Any  # scikit-learn style
     samples: int | None = None  # about this many training points; None takes all
     balance: float = 1.0  # 1 is a uniform class prior, 0 the classes' own frequencies
+    fallback_samples: int = 0  # for a `Fallback`, if the scans are seen from above
     # Whether a class is mostly low noise. If none is, such points get no class, where they would pass for ground.
     knows_noise: bool = field(default=True, init=False)
+    fallback: Fallback | None = field(default=None, init=False)
 
-    unsaved = ("classifier",)
+    unsaved = ("classifier", "fallback_samples")
 
     def needs(self) -> set[str]:
         return {"points"} | super().needs()
@@ -50,9 +53,10 @@ class PointClassifier(Method):
 
     def predict_within(self, scene: Scene, wanted: np.ndarray | None) -> Prediction:
         probabilities = np.zeros((len(scene), self.model.class_count), np.float32)
+        model = self.fallback.model if self.fallback and self.fallback.suits(scene) else self.model
         for block in self.features.blocks(scene, wanted):
             with stage("classifier"):
-                probabilities[block.rows] = self.model.probabilities(block.features)
+                probabilities[block.rows] = model.probabilities(block.features)
                 if block.is_noise is not None and not self.knows_noise:
                     noise_rows = block.rows[block.is_noise]
                     probabilities[noise_rows] = 0
@@ -74,7 +78,19 @@ class PointClassifier(Method):
             self.model, held_out = fit_classifier(
                 self.classifier, samples.features, samples.labels, class_weights, seed, out_of_bag
             )
+        self.fallback = self._fit_fallback(examples, class_weights, seed)
         return samples.rows, held_out
+
+    def _fit_fallback(self, examples: Sequence[Example], class_weights: np.ndarray, seed: int) -> Fallback | None:
+        if self.fallback_samples <= 0 or not self.features.depends_on_sampling():
+            return None
+        copies, masks = sample_copies(examples, self.fallback_samples, seed)
+        if not copies:
+            return None
+        samples = self._describe_samples(copies, masks)
+        with stage("classifier"):
+            model, _ = fit_classifier(self.classifier, samples.features, samples.labels, class_weights, seed)
+        return Fallback.beside(examples, model)
 
     def _describe_samples(self, examples: Sequence[Example], masks: Sequence[np.ndarray]) -> TrainingPoints:
         sample_count = sum(np.count_nonzero(mask) for mask in masks)

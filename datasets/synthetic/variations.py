@@ -111,7 +111,7 @@ def low_noise_points(ground_points: np.ndarray, single_count: int, random: np.ra
     """So many points that lie alone under the ground, and about as many again in clumps."""
     clump_count = single_count // CLUMP_POINTS
     positions = ground_points[random.choice(len(ground_points), single_count + clump_count)]
-    positions[:, 2] -= np.exp(random.uniform(*np.log(NOISE_DEPTHS_M), len(positions)))
+    positions[:, 2] -= _log_uniform(NOISE_DEPTHS_M, len(positions), random)
     clumps = np.repeat(positions[single_count:], CLUMP_POINTS, axis=0)
     clumps += random.normal(0, 1, clumps.shape) * CLUMP_DEVIATIONS_M
     return np.concatenate([positions[:single_count], clumps])
@@ -121,9 +121,14 @@ def noise_points(points: np.ndarray, is_ground: np.ndarray, share: float, random
     """About this share more points: under the ground, and birds or haze far over it."""
     count = share * len(points) * is_ground.any()
     high = points[random.choice(len(points), round(HIGH_NOISE_SHARE * count))]
-    high[:, 2] += np.exp(random.uniform(*np.log(NOISE_HEIGHTS_M), len(high)))
+    high[:, 2] += _log_uniform(NOISE_HEIGHTS_M, len(high), random)
     low = low_noise_points(points[is_ground], round((1 - HIGH_NOISE_SHARE) * count / 2), random)
     return np.vstack([low, high])
+
+
+def _log_uniform(limits: tuple[float, float], count: int, random: np.random.Generator) -> np.ndarray:
+    low, high = np.log(limits)
+    return np.exp(random.uniform(low, high, count))
 
 
 def _window(example: Example, max_points: int, random: np.random.Generator) -> Example:

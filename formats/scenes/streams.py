@@ -98,7 +98,7 @@ class CloudStream(ReadOptions):
         units = None
         samples = [np.empty((0, 2))]
         random = np.random.default_rng(0)
-        for chunk in self._filled_chunks():
+        for chunk in self.filled_chunks():
             scene = self.to_scene(self.path, chunk, fields)
             if not count:  # only the first, since a file may end with a chunk of nothing but noise
                 self.check_scale(self.path, scene)
@@ -126,7 +126,7 @@ class CloudStream(ReadOptions):
 
     def scenes(self, fields: Iterable[str], summary: FileSummary) -> Iterator[Scene]:
         """The second pass: a scene for each chunk."""
-        for chunk in self._filled_chunks():
+        for chunk in self.filled_chunks():
             yield self.scene_in(chunk, fields, summary)
 
     def scene_in(self, chunk: Reconstruction, fields: Iterable[str], summary: FileSummary) -> Scene:
@@ -163,7 +163,7 @@ class CloudStream(ReadOptions):
     def _is_in_memory(self) -> bool:
         return "model" in vars(self)  # where `cached_property` keeps it
 
-    def _filled_chunks(self) -> Iterator[Reconstruction]:
+    def filled_chunks(self) -> Iterator[Reconstruction]:
         return (chunk for chunk in self.chunks() if len(chunk.cloud))
 
 

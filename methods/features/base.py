@@ -27,6 +27,10 @@ class Features(Part, ABC):
     def fit(self, scenes: Sequence[Scene]) -> None:
         """Decide what to compute, given what the training scenes hold."""
 
+    def depends_on_sampling(self) -> bool:
+        """Whether, once fitted, it describes scans whose density and noise differ much from survey to survey."""
+        return False
+
     @abstractmethod
     def blocks(self, scene: Scene, wanted: np.ndarray | None = None) -> Iterator[Block]:
         """The features of the points in the mask `wanted` (default: all), a bounded block at a time."""

@@ -45,6 +45,9 @@ class Context(Features):
     def terrain_margin(self) -> float:
         return 0.0 if self.from_front else TERRAIN_MARGIN_M
 
+    def depends_on_sampling(self) -> bool:
+        return not self.from_front
+
     def fit(self, scenes: Sequence[Scene]) -> None:
         self.coloured = self.colour and all(scene.colours is not None for scene in scenes)
         field_sets = [set(scene.fields) for scene in scenes]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from urbanbench.benchmark.system.threads import kernel
+from urbanbench.methods.geometry.union_find import number_sets, union
 
 
 @kernel
@@ -18,7 +19,7 @@ def label_clumps(z: np.ndarray, max_step: float) -> np.ndarray:
             for i, j in ((row, left), (above, left), (above, column), (above, right)):
                 is_inside = i >= 0 and 0 <= j < columns
                 if is_inside and abs(z[i, j] - z[row, column]) < max_step:
-                    _union(parents, row * columns + column, i * columns + j)
+                    union(parents, row * columns + column, i * columns + j)
     return _number_components(parents, z)
 
 
@@ -50,7 +51,7 @@ def label_segments(z: np.ndarray, max_step: float, max_gap: int) -> tuple[np.nda
                     open_sides[neighbour] -= 1
                     drop = heights[cell] - heights[neighbour]
                     if abs(drop) < max_step:
-                        _union(parents, cell, neighbour)
+                        union(parents, cell, neighbour)
                     else:
                         steps[step_count] = (cell, neighbour) if drop > 0 else (neighbour, cell)
                         step_count += 1
@@ -61,29 +62,6 @@ def label_segments(z: np.ndarray, max_step: float, max_gap: int) -> tuple[np.nda
 
 
 @kernel
-def _find(parents: np.ndarray, node: int) -> int:
-    while parents[node] != node:
-        parents[node] = parents[parents[node]]
-        node = parents[node]
-    return node
-
-
-@kernel
-def _union(parents: np.ndarray, first: int, second: int) -> None:
-    first = _find(parents, first)
-    second = _find(parents, second)
-    parents[max(first, second)] = min(first, second)
-
-
-@kernel
 def _number_components(parents: np.ndarray, z: np.ndarray) -> np.ndarray:
-    """From 1; empty cells get 0. A parent comes before its children, and so has its label already."""
-    labels = np.zeros(z.size, np.int32)
-    count = 0
-    for node, height in enumerate(z.ravel()):
-        if parents[node] != node:
-            labels[node] = labels[parents[node]]
-        elif height < np.inf:
-            count += 1
-            labels[node] = count
-    return labels.reshape(z.shape)
+    """From 1; empty cells get 0."""
+    return number_sets(parents, z.ravel() < np.inf).reshape(z.shape)

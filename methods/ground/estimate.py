@@ -30,6 +30,15 @@ class Terrain(NamedTuple):
     is_low_noise: np.ndarray
 
 
+class GroundFit(NamedTuple):
+    """For each point."""
+
+    heights: np.ndarray  # over the ground
+    sides: np.ndarray
+    tolerances: np.ndarray  # the most that a ground point may have there
+    slopes: np.ndarray  # of the ground
+
+
 class TerrainModel(NamedTuple):
     """A plane for each cell of one patch."""
 
@@ -46,6 +55,20 @@ def ground_sides(cloud: Cloud, settings: TerrainSettings = DEFAULT_SETTINGS) -> 
     for patch in split_into_patches(cloud.points, settings.points_per_cell):
         sides[patch.rows] = _classify(_fit_model(patch, cloud, settings), patch.owned)
     return sides
+
+
+def fit_ground(cloud: Cloud) -> GroundFit:
+    heights, tolerances, slopes = np.empty((3, len(cloud)), np.float32)
+    sides = np.empty(len(cloud), np.int8)
+    for patch in split_into_patches(cloud.points, DEFAULT_SETTINGS.points_per_cell):
+        model = _fit_model(patch, cloud, DEFAULT_SETTINGS)
+        cells = model.points.cell_of[: patch.owned]
+        ground = _plane_heights(model.points, model.planes, patch.owned)
+        heights[patch.rows] = model.points.z[: patch.owned] - ground
+        sides[patch.rows] = _classify(model, patch.owned)
+        tolerances[patch.rows] = model.tolerance.take(cells)
+        slopes[patch.rows] = slopes_of(model.planes, model.cells.size).take(cells)
+    return GroundFit(heights, sides, tolerances, slopes)
 
 
 def terrain_of(cloud: Cloud) -> Terrain:

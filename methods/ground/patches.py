@@ -56,16 +56,16 @@ def _split(
     in_first_half = points[:owned, axis] < middle
     for in_half in (in_first_half, ~in_first_half):
         half = np.flatnonzero(in_half)
-        with_margin = np.concatenate([half, _margin_rows(points, half)])
+        with_margin = np.concatenate([half, rows_around(points, half, TERRAIN_MARGIN_M)])
         half_rows = half if rows is None else rows[half]
         yield from _split(points[with_margin], half_rows, len(half), points_per_cell, spacing)
 
 
-def _margin_rows(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def rows_around(points: np.ndarray, rows: np.ndarray, margin: float) -> np.ndarray:
     """The other rows whose points lie within the margin around the bounding box of these."""
     low, high = bounds_of(points[rows])
-    xy = points[:, :2]
-    in_range = (xy >= low - TERRAIN_MARGIN_M) & (xy <= high + TERRAIN_MARGIN_M)
-    in_margin = in_range.all(axis=1)
+    in_margin = np.ones(len(points), bool)
+    for coordinates, first, last in zip(points.T, low, high, strict=False):
+        in_margin &= (coordinates >= first - margin) & (coordinates <= last + margin)
     in_margin[rows] = False
     return np.flatnonzero(in_margin)

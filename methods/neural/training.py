@@ -19,10 +19,13 @@ from urbanbench.methods.neural.runtime import Runtime, Weights, limit_torch_thre
 
 WARM_UP_SHARE = 0.05  # of the steps; the learning rate rises linearly over these
 DECAY_SHARE = 0.8  # and falls linearly over the last so many
+MIN_PROBABILITY = 1e-20
 MIN_CLASS_FREQUENCY = 1e-4  # a rarer class gets no greater weight
 
 Count = Annotated[int, Field(ge=1)]
-Batch = tuple[Sequence[Any], np.ndarray]  # the network's arguments, and the label of each row of its logits
+# The network's arguments, and the label of each row of its logits. In place of a label, a row may have its weight at
+# each class that it may be of, and zeros at the others.
+Batch = tuple[Sequence[Any], np.ndarray]
 
 
 @dataclass(eq=False)
@@ -96,7 +99,9 @@ class Training(Part):
         optimisers = _optimisers(network, self.decay, runtime.dtype)
         history = []
         for step, (inputs, labels) in enumerate(batches, start=1):
-            targets = runtime.to_device(labels.astype(np.int64))
+            if labels.ndim == 1:
+                labels = np.eye(len(class_weights), dtype=np.float32)[labels]
+            targets = runtime.to_device(labels)
             with runtime.autocast():
                 logits = network(*runtime.to_device(inputs))
             loss = segmentation_loss(logits.float(), targets, class_weights)
@@ -108,25 +113,30 @@ class Training(Part):
             loss_value = loss.item()
             if not np.isfinite(loss_value):
                 raise UserError(f"training diverged at step {step}; lower training.rate")
-            is_correct = logits.argmax(1) == targets
+            is_correct = targets.gather(1, logits.argmax(1, keepdim=True)) > 0
             accuracy = 100 * is_correct.float().mean().item()
             history.append((loss_value, accuracy))
         return np.array(history)
 
 
 def segmentation_loss(logits: torch.Tensor, targets: torch.Tensor, class_weights: torch.Tensor) -> torch.Tensor:
-    """Weighted cross-entropy, plus one minus the mean soft IoU of the classes that the batch holds."""
+    """Weighted cross-entropy, plus one minus the mean soft IoU of the classes that the batch holds.
+
+    `targets` has each sample's weight at the classes that it may be of. They share it by their probabilities.
+    """
     log_probabilities = logits.T.contiguous().log_softmax(0)  # (classes, samples), which is faster
-    classes = torch.arange(len(log_probabilities), device=logits.device)
-    one_hot = (targets == classes[:, None]).float()
     probabilities = log_probabilities.exp()
+    allowed = targets.T.contiguous()
+    sample_weights = allowed.amax(0)
+    shares = (allowed > 0) * probabilities.detach().clamp(min=MIN_PROBABILITY)
+    one_hot = sample_weights * shares / shares.sum(0).clamp(min=MIN_PROBABILITY)
     class_sizes = one_hot.sum(1)
 
     log_likelihoods = (log_probabilities * one_hot).sum(1)
     cross_entropy = -(class_weights @ log_likelihoods) / (class_weights @ class_sizes)
 
     intersections = (probabilities * one_hot).sum(1)
-    unions = probabilities.sum(1) + class_sizes - intersections
+    unions = probabilities @ sample_weights + class_sizes - intersections
     soft_ious = intersections / (unions + 1)
     present_classes = (class_sizes > 0).sum()
     return cross_entropy + 1 - soft_ious.sum() / present_classes

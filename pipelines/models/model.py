@@ -26,7 +26,8 @@ from urbanbench.pipelines.models.part_types import nearest_part_type
 FORMAT = 2
 FILE_KEYS = ("model_format", "classes", "about", "method")
 CLASS_KEYS = ("names", "codes", "colours")
-TRAINED_ON = "trained_on"  # in `Model.about`, as are the next two
+TRAINED_ON = "trained_on"  # in `Model.about`, as are the next three
+TRAINING_SUMMARY = "training_summary"
 TRAINING_SKETCH = "training_sketch"
 DATASET_HASH = "dataset_hash"  # of the settings of the dataset that `train` was given
 
@@ -41,6 +42,8 @@ class Model[Predicted]:
     def train(
         cls, method: BaseMethod[Predicted], examples: Sequence[Example], seed: int = 0, config: Any = None
     ) -> Model:
+        from urbanbench.pipelines.samples.summary import summarise_training  # `info` needs none of its kernels
+
         if not examples:
             raise UserError("the dataset has no training side")
         for example in examples:
@@ -64,6 +67,8 @@ class Model[Predicted]:
             "metres_per_unit": scene.metres_per_unit,
             TRAINING_SKETCH: sketch_of(usable) if method.needs_training() else [],
         }
+        if method.needs_training() and usable:
+            about[TRAINING_SUMMARY] = summarise_training(usable, method.needs())
         return cls(method, method.own_classes or truth.classes, about)
 
     def predict(self, scene: Scene, name: str = "the scene") -> Predicted:

@@ -15,7 +15,9 @@ TABLE = Path(__file__).with_suffix(".yaml")
 ABSENT = object()
 
 # By type name and version: the function that turns the state of that version into that of the next.
-UPGRADES: dict[tuple[str, int], Callable[[State], State]] = {}
+UPGRADES: dict[tuple[str, int], Callable[[State], State]] = {
+    ("point_classifier", 1): lambda state: state | {"fallback": ABSENT},
+}
 
 
 @dataclass(frozen=True)

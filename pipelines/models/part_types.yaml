@@ -28,10 +28,15 @@ fitted_classifier:
   attributes: {seen: seen_labels}
 
 point_classifier:
-  version: 1
+  version: 2
   class_path: urbanbench.methods.pointwise.PointClassifier
   required: [features, samples, balance]
-  learnt: [model, knows_noise]
+  learnt: [model, knows_noise, fallback]
+
+fallback:
+  version: 1
+  class_path: urbanbench.methods.fallback.Fallback
+  required: [model, min_density, max_roughness]
 
 crf:
   version: 1
@@ -76,6 +81,11 @@ best_view_features:
 ground_filter:
   version: 1
   class_path: urbanbench.methods.ground.ground_filter.GroundFilter
+
+airborne:
+  version: 1
+  class_path: urbanbench.methods.airborne.classifier.AirborneClassifier
+  learnt: [weights]
 
 facade_parsing:
   version: 1

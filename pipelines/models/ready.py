@@ -1,6 +1,6 @@
 """The models that ship with urbanbench, as conf/ready_models.yaml lists them. Reading the list loads no model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -28,6 +28,7 @@ class ReadyModel:
     training_data: str
     licence: str
     scores: list[ReadyScore]
+    broader: dict[str, list[str]] = field(default_factory=dict)  # for a dataset that lacks a class: others, in turn
 
     @property
     def path(self) -> Path:

@@ -32,8 +32,9 @@ def saved_method(model: Model[Any] | Path | str, trust: Sequence[str], class_map
         return loaded.method
     ready = None if isinstance(model, Model) else find_ready_model(model)
     trained_on = ready.training_data if ready else _training_name(loaded.about)
+    broader = ready.broader if ready else {}
     provenance = Provenance(trained_on, loaded.about.get(TRAINING_SKETCH, []))
-    return SavedModel(loaded.method, loaded.classes, dict(class_map), provenance, version)
+    return SavedModel(loaded.method, loaded.classes, dict(class_map), provenance, version, broader)
 
 
 def _training_name(about: dict[str, Any]) -> str:
@@ -51,6 +52,7 @@ class SavedModel(Method):
     class_map: ClassMap
     trained: Provenance
     version: str
+    broader: dict[str, list[str]]
 
     worth_caching = False
     is_warm_up = False
@@ -86,12 +88,20 @@ class SavedModel(Method):
 
     def fit(self, examples: Sequence[Example], seed: int) -> None:
         self.target = self.own_classes or examples[0].truth.classes
-        self.label_of = map_classes(self.classes, self.target, self.class_map)
+        self.label_of = map_classes(self.classes, self.target, self._broader_classes() | self.class_map)
         stated = {plain_class_name(name) for name in self.class_map}
         pairs = zip(self.classes.names, self.label_of[:-1], strict=True)
         unmatched = [name for name, label in pairs if label == VOID and plain_class_name(name) not in stated]
         if unmatched and not self.is_warm_up:
             note(f"note: the dataset has no class {', '.join(unmatched)}: such predictions are misses; see class_map")
+
+    def _broader_classes(self) -> ClassMap:
+        found: ClassMap = {}
+        for name, choices in self.broader.items():
+            known = [choice for choice in (name, *choices) if self.target.label_named(choice) != VOID]
+            if known:
+                found[name] = known[0]
+        return found
 
     def predict(self, scene: Scene) -> Prediction:
         return self._translate(self.method.predict(scene))

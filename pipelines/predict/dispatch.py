@@ -15,9 +15,13 @@ from urbanbench.pipelines.predict.targets import BUILDING_SUFFIXES, batch_target
 def predict(config: dict[str, Any]) -> dict[str, int]:
     """The number of points in each class; for a building model or a surface, the number of each kind of element."""
     request = _request_of(config)
-    with request.using_hardware():
-        model = _model_of(request.settings)
     # Each pipeline is imported only if it runs, since their libraries are slow to load.
+    if request.settings.raster:
+        from urbanbench.pipelines.predict.rasters import predict_raster
+
+        has_model = request.settings.model is not None or request.settings.method
+        return predict_raster(request, _model_of(request) if has_model else None)
+    model = _model_of(request)
     if not isinstance(model.method, Method):
         from urbanbench.pipelines.predict.surfaces import predict_surface
 
@@ -37,6 +41,9 @@ def _request_of(config: dict[str, Any]) -> Request:
             raise UserError(f"predict needs {key}=PATH")
     settings = settings_from(PredictSettings, config)
     source = open_input(config, settings.input)
+    if settings.raster:
+        sources = source.members() or [source]
+        return Request(settings, [Target(each, settings.output) for each in sources], is_batch=False)
     batch = batch_targets(source, settings.output)
     targets = batch or [Target(source, settings.output)]
     for target in targets:
@@ -44,7 +51,12 @@ def _request_of(config: dict[str, Any]) -> Request:
     return Request(settings, targets, is_batch=bool(batch))
 
 
-def _model_of(settings: PredictSettings) -> Model[Any]:
+def _model_of(request: Request) -> Model[Any]:
+    with request.using_hardware():
+        return _load_or_build(request.settings)
+
+
+def _load_or_build(settings: PredictSettings) -> Model[Any]:
     if settings.method:
         method = build(settings.method, "method")
         if method.own_classes is None:

@@ -44,7 +44,7 @@ def check_target(target: Target) -> None:
     source, path = target
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES or path.is_dir():
-        raise UserError(f"{path}: the output must be a {', '.join(SUFFIXES)} file")
+        raise UserError(f"{path}: the output must be a {', '.join(SUFFIXES)} or .tif file")
     if suffix in OUTPUT_SUFFIXES and not source.keeps_format(path):
         size = source.declared_points() or 0
         work = f"{source.path}: turning its {size:,} points into another format"

@@ -23,6 +23,7 @@ from urbanbench.formats.tile_files import (
     check_disk,
     tile_path,
 )
+from urbanbench.pipelines.samples.sampling import Sampler
 
 
 class TileManifest(BaseModel):
@@ -48,13 +49,21 @@ def cut_tiles(
             first_tile = len(source_of_tile)
             for index in cloud:
                 chunks = sources[index].scenes(method.needs() | method.optional_fields(), summaries[index])
+                sampler = Sampler(summaries[index].size)
                 for number, chunk in enumerate(chunks):
+                    sampler.add(chunk)
                     shares = tiling.assign_with_terrain(tiles, chunk, number, method.terrain_margin())
                     location = _append_to_tiles(chunk, shares, folder, first_tile, owned_by_tile)
                     chunks_by_source[index].append(location)
                     advance(len(chunk))
+                if sampler.seen:
+                    sampler.sample().save(sample_path(folder, index))
             source_of_tile.extend([cloud[0]] * len(tiles))
     return TileManifest(source_of_tile=source_of_tile, chunks_by_source=chunks_by_source)
+
+
+def sample_path(folder: Path, source_index: int) -> Path:
+    return folder / f"{source_index}.sample"
 
 
 def _summarise(sources: Sequence[InputCloud], method: Method, tile_points: int, folder: Path) -> list[FileSummary]:

@@ -5,14 +5,13 @@ own order. All that passes through a work folder, from which an interrupted run 
 """
 
 import gc
-import json
 import shutil
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import starmap
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +22,6 @@ from urbanbench.benchmark.system.devices import DeviceName, using_device
 from urbanbench.benchmark.system.files import locked, stage_folder, write_text
 from urbanbench.benchmark.system.hashing import digest
 from urbanbench.benchmark.system.machine import WORKING_BYTES
-from urbanbench.benchmark.system.ownership import Output, content_hash
 from urbanbench.benchmark.system.progress import with_progress
 from urbanbench.benchmark.system.sharing import sharing
 from urbanbench.benchmark.system.threads import using_threads
@@ -34,15 +32,22 @@ from urbanbench.formats.tile_files import (
     LABEL_RECORD,
     LABELS_SUFFIX,
     POINTS_SUFFIX,
-    ChunkLocation,
     read_labels_by_chunk,
     read_points,
     write_labels,
 )
-from urbanbench.pipelines.tiles.cutting import TileManifest, cut_tiles
+from urbanbench.pipelines.samples.sampling import CloudSample
+from urbanbench.pipelines.tiles.cutting import TileManifest, cut_tiles, sample_path
 
 # The code hash leaves out the readers and this folder. Raise it when either changes what a work folder holds.
-WORK_FORMAT = 1
+WORK_FORMAT = 2
+
+
+class LabelledInput(NamedTuple):
+    source: InputCloud
+    labels: Callable[[], Iterable[PointLabels]]  # those of each of its chunks
+    sample: Callable[[], CloudSample]
+    marker: Path | None  # a file for a note on its output, which a resumed run still finds
 
 
 @dataclass
@@ -55,8 +60,10 @@ class TiledLabelling:
     device: DeviceName
     ray: str | None
 
-    def run(self, sources: Sequence[InputCloud], outputs: Sequence[Output], work: Path) -> dict[str, int]:
-        """The number of points that the outputs have in each class."""
+    def run[Result](
+        self, sources: Sequence[InputCloud], work: Path, finish: Callable[[Sequence[LabelledInput]], Result]
+    ) -> Result:
+        """`finish` gets the inputs that have points, while their labels are on disk."""
         key = digest(
             WORK_FORMAT,
             [source.identity() for source in sources],
@@ -71,14 +78,14 @@ class TiledLabelling:
             try:
                 manifest = self._cut(sources, folder)
                 self._label_tiles(sources, manifest, folder)
-                counts = self._write_outputs(sources, outputs, manifest, folder)
+                result = finish(list(_labelled_inputs(sources, manifest, folder)))
             except UserError, OSError:
                 can_resume = any(folder.glob(f"*{LABELS_SUFFIX}"))
                 if not can_resume:
                     _remove(work, folder)
                 raise
             _remove(work, folder)
-        return counts
+        return result
 
     def _cut(self, sources: Sequence[InputCloud], folder: Path) -> TileManifest:
         path = folder / "manifest.json"
@@ -128,30 +135,13 @@ class TiledLabelling:
         path.unlink()
         gc.collect()  # or a cycle might keep this tile in memory beside the next
 
-    def _write_outputs(
-        self, sources: Sequence[InputCloud], outputs: Sequence[Output], manifest: TileManifest, folder: Path
-    ) -> dict[str, int]:
-        counts: Counter[str] = Counter()
-        with_points = [index for index, chunks in enumerate(manifest.chunks_by_source) if chunks]
-        for index in with_progress(with_points, "writing", "file"):
-            chunks = manifest.chunks_by_source[index]
-            marker = folder / f"{index}.written"
-            counts.update(self._write(sources[index], outputs[index], chunks, marker))
-        return dict(counts)
 
-    def _write(self, source: InputCloud, output: Output, chunks: list[ChunkLocation], marker: Path) -> dict[str, int]:
-        """Unless an interrupted run has written it. `marker` holds the hash and the counts of what that wrote."""
-        path = output.folder / output.name
-        if marker.exists() and path.exists():
-            written_hash, counts = json.loads(marker.read_bytes())
-            if written_hash == content_hash(path):
-                return counts
-        labels = partial(read_labels_by_chunk, marker.parent, chunks)
-        with output.draft() as draft:
-            counts = source.write_labelled(draft / output.name, labels, self.classes)
-            written_hash = content_hash(draft / output.name)
-        write_text(marker, json.dumps([written_hash, counts]))
-        return counts
+def _labelled_inputs(sources: Sequence[InputCloud], manifest: TileManifest, folder: Path) -> Iterator[LabelledInput]:
+    for index, (source, chunks) in enumerate(zip(sources, manifest.chunks_by_source, strict=True)):
+        if chunks:
+            labels = partial(read_labels_by_chunk, folder, chunks)
+            sample = partial(CloudSample.load, sample_path(folder, index))
+            yield LabelledInput(source, labels, sample, folder / f"{index}.written")
 
 
 def _remove(work: Path, stage: Path) -> None:

@@ -140,7 +140,13 @@ def test_muon_and_the_loss_against_the_library():
     shares, truth = scores.softmax(1), torch.eye(3)[targets]
     overlap = ((shares * truth).sum(0) / ((shares + truth - shares * truth).sum(0) + 1))[:2].mean()
     expected = torch.nn.functional.cross_entropy(scores, targets, weights) + 1 - overlap
-    torch.testing.assert_close(training.segmentation_loss(scores, targets, weights), expected)
+    torch.testing.assert_close(training.segmentation_loss(scores, truth, weights), expected)
+
+
+def test_a_sample_that_may_be_of_two_classes_is_not_pushed_from_one_to_the_other():
+    scores = torch.tensor([[3.0, 1.0, -20.0]], requires_grad=True)
+    training.segmentation_loss(scores, torch.tensor([[1e6, 1e6, 0]]), torch.ones(3)).backward()
+    assert scores.grad.abs().max() < 0.2  # as a plain label, the second class would give over 0.8
 
 
 def test_attention_in_blocks_is_attention():

@@ -84,3 +84,19 @@ def test_real_scores_reach_their_floor_wherever_the_scene_lies(real_street, name
     unmoved = score(method, real_street.test[0])
     assert unmoved > least
     assert [score(method, moved(real_street.test[0], **move)) for move in MOVES] == pytest.approx([unmoved] * 4, abs=2)
+
+
+def test_lgbm_has_a_fallback_for_noisier_and_sparser_scans_only(tmp_path):
+    from urbanbench.datasets.synthetic.town.dataset import Town
+    from urbanbench.pipelines.models.model import Model
+
+    train = Town(size=80, density=10, slope=0.02, noise=0.01, strip_offset=0, outliers=0).survey(0)
+    Model.train(api.make_method("lgbm", fallback_samples=10_000, **QUICK), [train]).save(tmp_path / "my.model")
+    method = Model.load(tmp_path / "my.model").method
+    scene, truth = train
+    noisy = replace(scene, points=scene.points + np.random.default_rng(0).normal(0, 0.1, scene.points.shape))
+    thinned = scene.select(np.arange(0, len(scene), 20))
+    assert [method.fallback.suits(each) for each in (scene, noisy, thinned)] == [False, True, True]
+    with_fallback = miou(truth, method.predict(noisy).labels)
+    method.fallback = None
+    assert with_fallback > miou(truth, method.predict(noisy).labels) + 5

@@ -161,7 +161,7 @@ def test_a_folders_copc_file_loses_that_name_and_its_waveforms_follow(model, tmp
     (tmp_path / "in/a.copc.laz").write_bytes(content)
     (tmp_path / "in/a.copc.wdp").write_bytes(b"samples")
     api.predict(model, tmp_path / "in", tmp_path / "out")
-    assert sorted(path.name for path in (tmp_path / "out").glob("[!.]*")) == ["a.laz", "a.wdp"]
+    assert sorted(path.name for path in (tmp_path / "out").glob("[!.]*")) == ["a.laz", "a.wdp", "report"]
     with pytest.raises(UserError, match="PLY cannot hold its waveforms"):
         api.predict(model, tmp_path / "in/a.copc.laz", tmp_path / "a.ply")
 

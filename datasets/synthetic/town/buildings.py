@@ -49,7 +49,7 @@ class Builder:
         lot = self._found(lot)
         height = self.random.uniform(2, 3)
         bottom = height - 0.2 if self.random.random() < 0.3 else FOUNDATION_M
-        pitch = self.random.choice([0, 0.15, 0.5])
+        pitch = float(self.random.choice([0, 0.15, 0.5]))
         self._roofed_box(lot, bottom, height, _slopes(lot, height, pitch, "gable"), pitch * lot.half_width)
 
     def tower(self, lot: Lot) -> None:
@@ -60,7 +60,7 @@ class Builder:
             radius = min(lot.half_length, lot.half_width) * random.uniform(0.3, 1)
             round_lot = Lot(lot.place, radius, radius)
             self.solids.add(round_lot, (FOUNDATION_M, height), MASONRY, cone(radius, 0, 16))
-            rise = radius * random.choice([0.2, 1, 3])
+            rise = radius * float(random.choice([0.2, 1, 3]))
             top = round_lot._replace(place=lot.place.moved(up=height))
             self.solids.add(top, (0, rise), MASONRY, cone(radius, radius / rise))
             return
@@ -101,7 +101,7 @@ class Builder:
             lot = Lot(lot.place.moved(turn=np.pi / 2), lot.half_width, lot.half_length)
         if always_level or random.random() < self.levelled_share:
             yard = lot.grown(random.uniform(0.5, 6))
-            self.land.level(yard, self.land.settle(lot.place).z, random.choice([0.6, 1.0, 10.0]), reach=12)
+            self.land.level(yard, self.land.settle(lot.place).z, float(random.choice([0.6, 1.0, 10.0])), reach=12)
         lowest, highest = self.land.take(lot)
         floor = max((lowest + highest) / 2, highest - 1.5)
         return lot._replace(place=lot.place._replace(z=floor))

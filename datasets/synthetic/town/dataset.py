@@ -48,10 +48,10 @@ class Town:
             pattern=random.choice(get_args(Pattern)),
             line_ratio=random.lognormal(0.2, 0.5),
             dead_zone=random.uniform(0.5, 3),
-            max_returns=random.choice([2, 4, 5, 7]),
+            max_returns=int(random.choice([2, 4, 5, 7])),
             water_share=random.random() ** 3,
         )
-        strip_count = min(random.integers(MAX_STRIPS) + 1, max(int(self.density / MIN_STRIP_DENSITY), 1))
+        strip_count = min(int(random.integers(MAX_STRIPS)) + 1, max(int(self.density / MIN_STRIP_DENSITY), 1))
         strips = []
         for index in range(strip_count):
             strip = scanner.scan(land, solids, self.size, self.density / strip_count, random)
@@ -69,6 +69,6 @@ class Town:
     def _land(self, random: np.random.Generator) -> Land:
         drawn_slope = MAX_SLOPE * random.random() ** 2.5
         slope = drawn_slope if self.slope is None else self.slope
-        relief = Relief(random, self.size, slope, terraces=random.random() < 0.3, earthworks=random.integers(3))
+        relief = Relief(random, self.size, slope, terraces=random.random() < 0.3, earthworks=int(random.integers(3)))
         roughness = (0.02 + 0.2 * slope) * random.random()
         return Land(relief, self.size, roughness, random)

@@ -39,7 +39,7 @@ class Fitter:
 
     def fence(self, line: Lot) -> None:
         height = self.random.uniform(0.8, 2.1)
-        material = Material(OTHER, opacity=self.random.choice([0.3, 1.0]))
+        material = Material(OTHER, opacity=float(self.random.choice([0.3, 1.0])))
         for piece in line._replace(half_width=self.random.uniform(0.04, 0.15)).divided(FENCE_PIECE_M, np.inf):
             if self.land.is_free(piece.place):
                 self.solids.add(piece._replace(place=self.land.settle(piece.place)), (-1, height), material)

@@ -63,7 +63,7 @@ class Planner:
         """A canal or a sunken road, with bridges."""
         random = self.random
         depth = random.uniform(1.5, 7)
-        bank_slope = random.choice([0.6, 1.0, 20.0])
+        bank_slope = float(random.choice([0.6, 1.0, 20.0]))
         self.land.dig(bed, depth, bank_slope)
         lowest, highest = self.land.take(bed)
         if highest - lowest < MAX_CANAL_FALL_M:
@@ -80,16 +80,16 @@ class Planner:
         random = self.random
         terrace = Lot(block.anywhere(random), *random.uniform(0.4, 1, 2) * block[1:])
         z = self.land.settle(terrace.place).z + random.uniform(-1.5, 3)
-        self.land.level(terrace, z, random.choice([0.7, 1.5, 20.0]), reach=15)
+        self.land.level(terrace, z, float(random.choice([0.7, 1.5, 20.0])), reach=15)
 
     def _suburb(self, block: Lot) -> None:
         random = self.random
         plots = block.divided(random.uniform(14, 32), random.uniform(20, 38))
         for plot in plots:
-            place = plot.grown(-5).anywhere(random).moved(turn=random.choice([0, 0, random.normal(0, 0.4)]))
+            place = plot.grown(-5).anywhere(random).moved(turn=float(random.choice([0, 0, random.normal(0, 0.4)])))
             lot = Lot(place, random.uniform(4, 9), random.uniform(3.2, 6))
             if self._is_vacant(lot) and random.random() < 0.9:
-                self.builder.house(lot, random.choice([1, 1, 1.3, 2, 2]), wings=random.integers(3))
+                self.builder.house(lot, float(random.choice([1, 1, 1.3, 2, 2])), wings=int(random.integers(3)))
             shed = Lot(plot.anywhere(random), random.uniform(1.3, 3.5), random.uniform(1.2, 2.5))
             if self._is_vacant(shed) and random.random() < 0.6:
                 self.builder.shed(shed)
@@ -116,13 +116,13 @@ class Planner:
         """Rows of houses about a court."""
         random = self.random
         storeys = random.uniform(2, 7)
-        unevenness = random.choice([0, 0.7])
+        unevenness = float(random.choice([0, 0.7]))
         half_depth = random.uniform(4, 7.5)
         for side in block.sides():
             row = Lot(side.place.moved(across=half_depth), side.half_length, half_depth)
             for lot in row.divided(random.uniform(2 * half_depth, 40), np.inf):
                 if self.land.is_free(lot.place) and random.random() < 0.9:
-                    self.builder.house(lot, storeys + random.normal(0, unevenness), wings=random.integers(2))
+                    self.builder.house(lot, storeys + random.normal(0, unevenness), wings=int(random.integers(2)))
         for _ in range(random.integers(6)):
             shed = Lot(block.anywhere(random), random.uniform(2, 9), random.uniform(1.5, 4))
             if self._is_vacant(shed):
@@ -167,7 +167,7 @@ class Planner:
         for plot in block.divided(spacing, spacing):
             self.gardener.tree(plot.anywhere(random), height * random.uniform(0.75, 1.1))
         self._plant(block, trees=0, bushes=300 * random.random() ** 2, height=0)
-        self.land.sow(block, random.choice([0, 0.4, 1.0]))
+        self.land.sow(block, float(random.choice([0, 0.4, 1.0])))
 
     def _field(self, block: Lot) -> None:
         random = self.random

@@ -1,0 +1,1 @@
+"""Quality control: whether a labelled cloud is like what its model was trained on."""

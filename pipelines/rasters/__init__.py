@@ -1,0 +1,1 @@
+"""Elevation rasters of any size: the terrain, the surface, and the heights between them."""

@@ -1,0 +1,1 @@
+"""Samples of clouds, and their figures."""
