@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from urbanbench.benchmark.errors import reading
 from urbanbench.benchmark.geometry.cameras import Camera
@@ -84,6 +83,8 @@ def _principal_points_from_residuals(
 
 
 def _nvm_camera(line: NumberedLine) -> Camera:
+    from scipy.spatial.transform import Rotation  # slow to load, and every `predict` imports this module
+
     name, *words = line.text.rsplit(None, NVM_CAMERA_VALUES)  # from the right, since names may hold spaces
     values = NumberedLine(line.number, " ".join(words)).floats(NVM_CAMERA_VALUES)
     focal, w, x, y, z, *centre, radial, _ = values

@@ -11,14 +11,32 @@ from urbanbench.benchmark.system.progress import with_progress
 from urbanbench.benchmark.system.threads import in_blocks, kernel
 from urbanbench.benchmark.timing import stage
 from urbanbench.benchmark.types import Example, Prediction, Scene
-from urbanbench.methods.airborne.classes import CLASSES, NETWORK_CLASSES, VEGETATION, VEGETATION_HEIGHTS_M, WRITTEN_AS
+from urbanbench.methods.airborne.classes import (
+    CLASSES,
+    GROUND,
+    NETWORK_CLASSES,
+    NOISE,
+    VEGETATION,
+    VEGETATION_HEIGHTS_M,
+    WATER,
+    WRITTEN_AS,
+)
 from urbanbench.methods.airborne.features import describe, unit_of
 from urbanbench.methods.airborne.graph import graph_of
 from urbanbench.methods.airborne.network import evaluate
-from urbanbench.methods.airborne.nodes import RETURN_FIELDS, Nodes, Voxelised, voxelise_survey
+from urbanbench.methods.airborne.nodes import (
+    NOT_LAST,
+    ON_GROUND,
+    RETURN_FIELDS,
+    UNDER_GROUND,
+    Nodes,
+    Voxelised,
+    voxelise_survey,
+)
 from urbanbench.methods.ground.patches import TERRAIN_MARGIN_M, rows_around
 
 MAX_NODES = 600_000  # that go through the network at once; each takes about 1 kB there
+FILTER_ODDS = 4.0  # for the ground filter's verdict; chosen by leaving out one survey at a time
 MARGIN_UNITS = 20  # what lies further off changes few labels
 
 
@@ -65,18 +83,35 @@ class AirborneClassifier(Method):
 
     def node_probabilities(self, survey: Voxelised, wanted: np.ndarray | None = None) -> np.ndarray:
         """Of the network's own classes."""
-        nodes = survey.nodes
-        is_wanted = np.zeros(len(nodes.counts), bool)
+        is_low_noise = survey.nodes.means[:, UNDER_GROUND] > 0
+        is_wanted = np.zeros(len(is_low_noise), bool)
         is_wanted[survey.node_of if wanted is None else survey.node_of[wanted]] = True
         probabilities = np.zeros((len(is_wanted), len(NETWORK_CLASSES)), np.float32)
-        for owned, rows, unit in _pieces(nodes, np.flatnonzero(is_wanted)):
+        probabilities[is_low_noise, NOISE] = 1
+        kept = np.flatnonzero(~is_low_noise)
+        nodes = _without_low_noise(survey.nodes, kept)
+        for owned, rows, unit in _pieces(nodes, np.flatnonzero(is_wanted[kept])):
             with stage("features"):
                 description = describe(nodes.select(rows), unit, survey.has_returns)
                 graph = graph_of(description)
             with stage("network"):
                 of_piece = evaluate(self.weights, description.features, graph, len(NETWORK_CLASSES))
-            probabilities[owned] = of_piece[: len(owned)]
+            probabilities[kept[owned]] = _with_filters_vote(of_piece[: len(owned)], nodes.means[owned, ON_GROUND] > 0)
         return probabilities
+
+
+def _without_low_noise(nodes: Nodes, kept: np.ndarray) -> Nodes:
+    """Some scanners have false echoes under the ground, which would make that look like a roof of glass."""
+    nodes = nodes.select(kept)
+    nodes.means[:, NOT_LAST] *= 1 - nodes.means[:, ON_GROUND]
+    return nodes
+
+
+def _with_filters_vote(probabilities: np.ndarray, is_on_ground: np.ndarray) -> np.ndarray:
+    odds = np.where(is_on_ground, FILTER_ODDS, 1 / FILTER_ODDS)
+    probabilities[:, GROUND] *= odds
+    probabilities[:, WATER] *= odds
+    return probabilities / np.einsum("ij->i", probabilities)[:, None]
 
 
 def _pieces(nodes: Nodes, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:

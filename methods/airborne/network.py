@@ -11,7 +11,7 @@ from urbanbench.methods.airborne.graph import Graph, Grouping, Level, Means
 
 NODE_WIDTH = 32
 LEVEL_WIDTHS = (48, 64, 64)
-BLOCK_ROWS = 1024  # whose inputs and hidden values stay in the processor's cache
+BLOCK_ROWS = 4096  # whose inputs and hidden values stay in the processor's caches
 
 Source = tuple[Means | None, Any]  # values, and the means that are taken of them; None takes each row as it is
 
@@ -87,12 +87,20 @@ def _run_block(
             _add_means(means.starts[start : stop + 1], means.columns, means.weights, values, inputs, first)
         first += values.shape[1]
     hidden = inputs @ hidden_weights
-    hidden += hidden_bias
-    np.maximum(hidden, 0, out=hidden)
+    _add_bias(hidden, hidden_bias, np.float32(0))
     block = np.matmul(hidden, output_weights, out=out[start:stop])
-    block += output_bias
+    _add_bias(block, output_bias, np.float32(-np.inf))
     if residual is not None:
         block += residual[start:stop]
+
+
+@kernel
+def _add_bias(values: np.ndarray, bias: np.ndarray, floor: float) -> None:
+    """In place. A floor of 0 is the rectifier (ReLU)."""
+    for row in range(len(values)):
+        for channel in range(len(bias)):
+            value = values[row, channel] + bias[channel]
+            values[row, channel] = value if value > floor else floor
 
 
 @kernel

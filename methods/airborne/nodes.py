@@ -34,7 +34,7 @@ class Nodes(NamedTuple):
     means: np.ndarray  # (n, MEANS), over each one's points
 
     def select(self, rows: np.ndarray) -> Nodes:
-        return Nodes(*(values[rows] for values in self))
+        return Nodes(*(values.take(rows, axis=0) for values in self))
 
 
 class Voxelised(NamedTuple):

@@ -109,6 +109,19 @@ def test_vegetation_goes_by_its_height_and_noise_is_found(model):
     assert np.median(heights[found == 4]) < 1.5 < np.median(heights[found == 5])
 
 
+def test_false_echoes_under_the_ground_are_noise_and_change_nothing_else(model, town):
+    scene, truth = town
+    pulses = np.flatnonzero(truth.labels == truth.classes.label_named("ground"))[::100]
+    numbers, counts = (scene.fields[name].copy() for name in ("return_number", "number_of_returns"))
+    counts[pulses] += 1
+    fields = {
+        "return_number": np.append(numbers, counts[pulses]),
+        "number_of_returns": np.append(counts, counts[pulses]),
+    }
+    found = codes_of(model, Scene(np.vstack([scene.points, scene.points[pulses] - [0, 0, 2]]), fields=fields))
+    assert np.mean(found[len(scene) :] == 7) > 0.9 and np.mean(found[: len(scene)] == codes_of(model, scene)) > 0.99
+
+
 def test_units_threads_and_pieces_change_next_to_nothing(model, town, monkeypatch):
     whole = codes_of(model, town.scene)
     with using_threads(1):
