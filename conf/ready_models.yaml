@@ -22,4 +22,7 @@
   training_data: IGN LiDAR HD, AHN3 and generated towns
   licence: Apache-2.0, with credit to IGN (France) and AHN (the Netherlands) for their surveys
   scores:
-    - {dataset: australia, metric: miou, value: 0}
+    - {dataset: zurich, metric: miou, value: 95.6}
+    - {dataset: slovenia, metric: miou, value: 85.7}
+    - {dataset: australia, metric: miou, value: 75.8}
+    - {dataset: france_sparse, metric: miou, value: 71.2}

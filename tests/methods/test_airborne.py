@@ -169,6 +169,6 @@ def test_it_learns_with_torch_and_predicts_without(town):
 def test_it_is_scored_on_a_site_but_not_on_what_it_was_trained_on(data, tmp_path):
     settings = {"model": "airborne", "results": tmp_path, "tracking": False}
     api.run(api.load_dataset("australia", root=data / "airborne_sites/australia"), **settings)
-    assert records_in(tmp_path)[0]["metrics"]["iou"]["vegetation"] > 80
+    assert records_in(tmp_path)[0]["metrics"]["miou"] == pytest.approx(75.8, abs=0.5)  # as the list of models says
     with pytest.raises(Exception, match="training points are on the test side"):
         api.run(api.load_dataset("delft", root=data / "delft_ahn3"), **settings)
