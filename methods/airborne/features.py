@@ -21,7 +21,7 @@ from urbanbench.methods.airborne.nodes import (
     VOXEL_M,
     Nodes,
 )
-from urbanbench.methods.geometry.segments import LocalPlanes, best_planes, planar_segments, smooth_segments
+from urbanbench.methods.geometry.segments import BestPlanes, best_planes, planar_segments, smooth_segments
 from urbanbench.methods.geometry.shape import Patches, Shapes, shapes_around
 from urbanbench.methods.geometry.voxels import Grid, voxelise
 from urbanbench.methods.ground.cells import point_spacing
@@ -167,7 +167,7 @@ def _neighbour_features(
     stop: int,
     centres: np.ndarray,
     neighbours: np.ndarray,
-    planes: LocalPlanes,
+    planes: BestPlanes,
     segment_sizes: np.ndarray,
     unit: float,
     coplanarity: np.ndarray,

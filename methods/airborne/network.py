@@ -16,12 +16,12 @@ BLOCK_ROWS = 4096  # whose inputs and hidden values stay in the processor's cach
 Source = tuple[Means | None, Any]  # values, and the means that are taken of them; None takes each row as it is
 
 
-class Layers(Protocol):
+class LayerRunner(Protocol):
     def __call__(self, name: str, sources: Sequence[Source], width: int, residual: Any = None) -> Any:
         """A perceptron with one hidden layer, on the sources side by side. Its output is added to `residual`."""
 
 
-def logits_of(layers: Layers, features: Any, graph: Graph, class_count: int) -> Any:
+def logits_of(layers: LayerRunner, features: Any, graph: Graph, class_count: int) -> Any:
     def mix(name: str, nodes: Any, *more: Source) -> Any:
         return layers(name, [(None, nodes), *more], nodes.shape[1], nodes)
 

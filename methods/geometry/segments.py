@@ -20,20 +20,20 @@ MAX_EDGE_SPACINGS = 2.5
 LINKS = 9  # of a point's neighbours, so many of the nearest are tried
 
 
-class LocalPlanes(NamedTuple):
+class BestPlanes(NamedTuple):
     normals: np.ndarray
     misfits: np.ndarray  # the plane's thickness, plus the point's distance from it
 
 
-def best_planes(points: np.ndarray, neighbours: np.ndarray, shapes: Shapes) -> LocalPlanes:
+def best_planes(points: np.ndarray, neighbours: np.ndarray, shapes: Shapes) -> BestPlanes:
     """Of its neighbours' planes, the one that suits each point best. Its own is blurred on a ridge or an eave."""
-    planes = LocalPlanes(np.empty((len(points), 3), np.float32), np.empty(len(points), np.float32))
+    planes = BestPlanes(np.empty((len(points), 3), np.float32), np.empty(len(points), np.float32))
     in_blocks(_choose_planes, len(points), points, neighbours, shapes, planes)
     return planes
 
 
 @kernel
-def planar_segments(points: np.ndarray, neighbours: np.ndarray, planes: LocalPlanes, spacing: float) -> np.ndarray:
+def planar_segments(points: np.ndarray, neighbours: np.ndarray, planes: BestPlanes, spacing: float) -> np.ndarray:
     normals, misfits = planes
     tolerance = MAX_MISFIT_M + MISFIT_PER_SPACING * spacing
     parents = np.arange(len(points), dtype=np.int32)
@@ -66,7 +66,7 @@ def smooth_segments(points: np.ndarray, neighbours: np.ndarray, spacing: float) 
 
 @kernel
 def _choose_planes(
-    start: int, stop: int, points: np.ndarray, neighbours: np.ndarray, shapes: Shapes, planes: LocalPlanes
+    start: int, stop: int, points: np.ndarray, neighbours: np.ndarray, shapes: Shapes, planes: BestPlanes
 ) -> None:
     for i in range(start, stop):
         best = i

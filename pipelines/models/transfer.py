@@ -1,7 +1,7 @@
 """`run model=...`: a saved or ready model as a method, on a dataset whose classes may be others."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +52,7 @@ class SavedModel(Method):
     class_map: ClassMap
     trained: Provenance
     version: str
-    broader: dict[str, list[str]]
+    broader: dict[str, list[str]] = field(default_factory=dict)
 
     worth_caching = False
     is_warm_up = False

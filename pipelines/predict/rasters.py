@@ -24,7 +24,7 @@ from urbanbench.pipelines.predict.request import Request
 from urbanbench.pipelines.predict.segmentation import Z_UP
 from urbanbench.pipelines.quality.findings import check_inputs
 from urbanbench.pipelines.rasters.blocks import BLOCK
-from urbanbench.pipelines.rasters.elevation import Elevation
+from urbanbench.pipelines.rasters.elevation import ElevationRaster
 from urbanbench.pipelines.rasters.gridding import Gridder
 from urbanbench.pipelines.tiles.labelling import LabelledInput
 
@@ -112,7 +112,7 @@ def _write(request: Request, output: Output, chunks: Iterable[ClassifiedChunk]) 
         gridder, blank, spacing_m, point_count = _grid(request, chunks, scratch)
         first, last = gridder.bounds.astype(np.int64)
         grid = RasterGrid(gridder.cell, first, last, blank.file_crs)
-        blocks = Elevation(gridder, settings.raster, settings.cell, spacing_m).blocks()
+        blocks = ElevationRaster(gridder, settings.raster, settings.cell, spacing_m).blocks()
         with output.draft() as draft:
             filled = write_geotiff(draft / output.name, grid, blocks, ABOUT[settings.raster], scratch)
     columns, rows = (grid.last - grid.first + 1).tolist()

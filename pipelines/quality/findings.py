@@ -43,7 +43,7 @@ TOLERANCES = {
 FIELD_TOLERANCE = Tolerance(2.0, 2.0, "")
 
 
-class Finding(NamedTuple):
+class Discrepancy(NamedTuple):
     doubt: float  # 0 within the training data's range, and 1 at the end of what is tolerated
     text: str
 
@@ -52,7 +52,7 @@ class Assessment(NamedTuple):
     figures: dict[str, float]
     shares: np.ndarray  # of the model's classes
     confidence: float  # the mean
-    findings: list[Finding]  # the most doubtful first
+    findings: list[Discrepancy]  # the most doubtful first
 
     @property
     def warnings(self) -> list[str]:
@@ -71,7 +71,7 @@ def assess(sample: CloudSample, predicted: PointLabels, model: Model[Prediction]
     is_labelled = predicted.labels != VOID
     confidence = float(predicted.confidence[is_labelled].mean()) if is_labelled.any() else 0.0
     summary = model.about.get(TRAINING_SUMMARY)
-    findings: list[Finding] = []
+    findings: list[Discrepancy] = []
     if summary and len(sample.rows) >= MIN_POINTS:
         findings += _unlike_figures(figures, summary)
         findings += _unlike_shares(dict(zip(model.classes.names, shares.tolist(), strict=True)), summary)
@@ -99,7 +99,7 @@ def warn_of(assessments: dict[str, Assessment]) -> None:
         note(f"warning: so are {len(doubtful) - MAX_WARNINGS} more files")
 
 
-def _unlike_figures(figures: dict[str, float], summary: TrainingSummary) -> Iterator[Finding]:
+def _unlike_figures(figures: dict[str, float], summary: TrainingSummary) -> Iterator[Discrepancy]:
     for name, (low, high) in summary["figures"].items():
         if name not in figures:
             continue
@@ -108,14 +108,16 @@ def _unlike_figures(figures: dict[str, float], summary: TrainingSummary) -> Iter
         log_value, log_low, log_high = np.log(np.maximum([value, low, high], MIN_MAGNITUDE))
         doubt = max((log_low - log_value) / np.log(tolerance.under), (log_value - log_high) / np.log(tolerance.over), 0)
         title = name.replace(FIELD, "mean ", 1)
-        yield Finding(doubt, f"{title} {rounded(value)}{tolerance.unit}, against {_span(rounded(low), rounded(high))}")
+        yield Discrepancy(
+            doubt, f"{title} {rounded(value)}{tolerance.unit}, against {_span(rounded(low), rounded(high))}"
+        )
 
 
-def _unlike_shares(shares: dict[str, float], summary: TrainingSummary) -> Iterator[Finding]:
+def _unlike_shares(shares: dict[str, float], summary: TrainingSummary) -> Iterator[Discrepancy]:
     for name, (low, high) in summary["shares"].items():
         if name in shares:
             doubt = max(low - shares[name], shares[name] - high, 0) / SHARE_MARGIN
-            yield Finding(doubt, f"{shares[name]:.0%} {name}, against {_span(f'{low:.0%}', f'{high:.0%}')}")
+            yield Discrepancy(doubt, f"{shares[name]:.0%} {name}, against {_span(f'{low:.0%}', f'{high:.0%}')}")
 
 
 def rounded(value: float) -> str:

@@ -23,7 +23,7 @@ SURFACE_GAP_SPACINGS = 4  # a wider one is water or shadow, where the surface is
 
 
 @dataclass
-class Elevation:
+class ElevationRaster:
     gridder: Gridder
     kind: RasterKind
     cell_m: float

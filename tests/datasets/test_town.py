@@ -8,7 +8,7 @@ from urbanbench.datasets.synthetic.town import solids as parts
 from urbanbench.datasets.synthetic.town.dataset import Town
 from urbanbench.datasets.synthetic.town.land import Land
 from urbanbench.datasets.synthetic.town.scanner import Scanner
-from urbanbench.datasets.synthetic.town.solids import Lot, Material, Place, Solids
+from urbanbench.datasets.synthetic.town.solids import Material, Place, Rectangle, Solids
 from urbanbench.datasets.synthetic.variations import density_of, varied_copy
 
 
@@ -22,7 +22,7 @@ def scan(solids, pattern="lines", seed=0):
 @pytest.mark.parametrize("pattern", ["lines", "zigzag", "ellipse", "scattered"])
 def test_returns_lie_on_a_turned_house_and_none_under_it(pattern):
     solids = Solids()
-    solids.add(Lot(Place(20, 20, 0, 0.5), 8, 4), (-1, 20), parts.MASONRY, [(0, 0.5, 1, 7), (0, -0.5, 1, 7)])
+    solids.add(Rectangle(Place(20, 20, 0, 0.5), 8, 4), (-1, 20), parts.MASONRY, [(0, 0.5, 1, 7), (0, -0.5, 1, 7)])
     returns = scan(solids, pattern)
     assert np.count_nonzero(returns.numbers == 1) == pytest.approx(20 * 40**2, rel=0.03)
     local = (returns.points[:, 0] - 20 + 1j * (returns.points[:, 1] - 20)) * np.exp(-0.5j)
@@ -34,7 +34,7 @@ def test_returns_lie_on_a_turned_house_and_none_under_it(pattern):
 
 def test_foliage_lets_pulses_through_by_the_beer_lambert_law():
     solids = Solids()
-    solids.add(Lot(Place(20, 20), 40, 40), (5, 9), Material(parts.VEGETATION, free_path=2.0, opacity=0.5))
+    solids.add(Rectangle(Place(20, 20), 40, 40), (5, 9), Material(parts.VEGETATION, free_path=2.0, opacity=0.5))
     returns = scan(solids)
     reached = np.count_nonzero(returns.labels == parts.GROUND) / np.count_nonzero(returns.numbers == 1)
     assert reached == pytest.approx(np.exp(-4 / 2 * 0.5), abs=0.015)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from urbanbench.datasets.synthetic.hills.relief import Relief
-from urbanbench.datasets.synthetic.town.solids import Lot, Place
+from urbanbench.datasets.synthetic.town.solids import Place, Rectangle
 
 MAX_CELLS_A_SIDE = 600
 MIN_CELL_M = 0.4
@@ -37,7 +37,7 @@ class Land:
     def is_free(self, place: Place) -> bool:
         return not self.is_taken[self._cell_of(place)]
 
-    def take(self, lot: Lot) -> tuple[float, float]:
+    def take(self, lot: Rectangle) -> tuple[float, float]:
         """Returns the least and the greatest height of its ground."""
         window, distance = self._around(lot, 0)
         is_inside = distance <= 0
@@ -45,7 +45,7 @@ class Land:
         heights = np.append(self.z[window][is_inside], self.settle(lot.place).z)
         return heights.min(), heights.max()
 
-    def level(self, lot: Lot, z: float, bank_slope: float, reach: float) -> None:
+    def level(self, lot: Rectangle, z: float, bank_slope: float, reach: float) -> None:
         """Cut and fill, with banks that end within `reach` of the lot. Other buildings' ground stays."""
         window, distance = self._around(lot, reach)
         slack = bank_slope * np.maximum(distance, 0)
@@ -53,16 +53,16 @@ class Land:
         is_changed = (distance < reach) & ~self.is_taken[window]
         self.z[window][is_changed] = levelled[is_changed]
 
-    def dig(self, lot: Lot, depth: float, bank_slope: float) -> None:
+    def dig(self, lot: Rectangle, depth: float, bank_slope: float) -> None:
         window, distance = self._around(lot, depth / bank_slope)
         self.z[window] -= np.clip(depth - bank_slope * distance, 0, depth)
 
-    def flood(self, lot: Lot) -> None:
+    def flood(self, lot: Rectangle) -> None:
         window, distance = self._around(lot, 0)
         self.is_water[window] |= distance <= 0
         self.take(lot)
 
-    def sow(self, lot: Lot, height: float) -> None:
+    def sow(self, lot: Rectangle, height: float) -> None:
         window, distance = self._around(lot, 0)
         self.herb_height[window][distance <= 0] = height
 
@@ -72,7 +72,7 @@ class Land:
         column = min(max(round(place.y / self.cell), 0), last)
         return row, column
 
-    def _around(self, lot: Lot, reach: float) -> tuple[Window, np.ndarray]:
+    def _around(self, lot: Rectangle, reach: float) -> tuple[Window, np.ndarray]:
         """The cells near a lot, and how far outside it each lies."""
         place = lot.place
         radius = np.hypot(lot.half_length + reach, lot.half_width + reach)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from urbanbench.datasets.synthetic.town.land import Land
-from urbanbench.datasets.synthetic.town.solids import VEGETATION, Lot, Material, Place, Solids, cone
+from urbanbench.datasets.synthetic.town.solids import VEGETATION, Material, Place, Rectangle, Solids, cone
 
 WOOD = Material(VEGETATION)
 HEDGE_PIECE_M = 3.0
@@ -30,12 +30,12 @@ class Gardener:
         random = self.random
         place = self.land.settle(place)
         trunk_radius = 0.012 * height
-        self.solids.add(Lot(place, trunk_radius, trunk_radius), (-1, 0.6 * height), WOOD)
+        self.solids.add(Rectangle(place, trunk_radius, trunk_radius), (-1, 0.6 * height), WOOD)
         if random.random() < self.conifer_share:
             radius = 0.6 + height * random.uniform(0.1, 0.2)
             crown_base = height * random.uniform(0.05, 0.5)
             needles = Material(VEGETATION, random.uniform(0.4, 1.5), self.opacity)
-            crown = Lot(place.moved(up=crown_base), radius, radius)
+            crown = Rectangle(place.moved(up=crown_base), radius, radius)
             depth = height - crown_base
             self.solids.add(crown, (0, depth), needles, cone(radius, radius / depth, 7))
             return
@@ -51,7 +51,7 @@ class Gardener:
         middle = self.land.settle(place).moved(up=0.4 * height)
         self._crown(middle, radius, 0.6 * height, self._foliage(0.3), clumps=2)
 
-    def hedge(self, line: Lot) -> None:
+    def hedge(self, line: Rectangle) -> None:
         random = self.random
         height = random.uniform(0.8, 3.5)
         unevenness = 0.5 * random.random()
@@ -67,12 +67,12 @@ class Gardener:
 
     def _crown(self, middle: Place, radius: float, half_depth: float, foliage: Material, clumps: int = 6) -> None:
         """A core, and clumps of leaves about it."""
-        core = Lot(middle, 0.75 * radius, 0.75 * radius)
+        core = Rectangle(middle, 0.75 * radius, 0.75 * radius)
         self.solids.add(core, (-0.8 * half_depth, 0.8 * half_depth), foliage, is_round=True)
         directions = self.random.normal(size=(clumps, 3))
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
         offsets = 0.65 * directions * [radius, radius, half_depth]
         sizes = self.random.uniform(0.25, 0.5, clumps)
         for offset, size in zip(offsets.tolist(), sizes.tolist(), strict=True):
-            clump = Lot(middle.moved(*offset), size * radius, size * radius)
+            clump = Rectangle(middle.moved(*offset), size * radius, size * radius)
             self.solids.add(clump, (-size * half_depth, size * half_depth), foliage, is_round=True)

@@ -42,7 +42,7 @@ class Place(NamedTuple):
         return Place(x, y, self.z + up, self.heading + turn)
 
 
-class Lot(NamedTuple):
+class Rectangle(NamedTuple):
     """A rectangle about a place."""
 
     place: Place
@@ -57,10 +57,10 @@ class Lot(NamedTuple):
         along, across = random.uniform(-1, 1, 2)
         return self.place.moved(along * self.half_length, across * self.half_width)
 
-    def grown(self, margin: float) -> Lot:
-        return Lot(self.place, self.half_length + margin, self.half_width + margin)
+    def grown(self, margin: float) -> Rectangle:
+        return Rectangle(self.place, self.half_length + margin, self.half_width + margin)
 
-    def divided(self, length: float, width: float) -> list[Lot]:
+    def divided(self, length: float, width: float) -> list[Rectangle]:
         """Into equal lots of about this size."""
         columns = max(round(2 * self.half_length / length), 1)
         rows = max(round(2 * self.half_width / width), 1)
@@ -70,16 +70,16 @@ class Lot(NamedTuple):
         for column, row in np.ndindex(columns, rows):
             along = (2 * column + 1) * half_length - self.half_length
             across = (2 * row + 1) * half_width - self.half_width
-            lots.append(Lot(self.place.moved(along, across), half_length, half_width))
+            lots.append(Rectangle(self.place.moved(along, across), half_length, half_width))
         return lots
 
-    def sides(self) -> list[Lot]:
+    def sides(self) -> list[Rectangle]:
         """Its four edges, as lots of no width whose y axes point inwards."""
         sides = []
         for quarter in range(4):
             half_length, distance = self[1:] if quarter % 2 == 0 else self[:0:-1]
             middle = self.place.moved(turn=quarter * np.pi / 2).moved(across=-distance)
-            sides.append(Lot(middle, half_length, 0.0))
+            sides.append(Rectangle(middle, half_length, 0.0))
         return sides
 
 
@@ -107,7 +107,7 @@ class Solids:
 
     def add(
         self,
-        lot: Lot,
+        lot: Rectangle,
         heights: tuple[float, float],
         material: Material,
         planes: Sequence[Plane] = (),
