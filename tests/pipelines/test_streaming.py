@@ -115,9 +115,9 @@ def test_a_folder_has_no_seams_at_the_borders_of_its_files(cli, model, whole, tm
     (tmp_path / "in/README.txt").write_text("Flown in 2020")
     result = cli("predict", f"model={model}", "input=in", "output=out", "tile_points=9000")
     assert result.code == 0 and "empty.las: it holds no points" in result.err and "separate" not in result.err
-    assert agreement(tmp_path / "out", part, whole) > 0.995 and len(list(tmp_path.glob("out/[!.]*"))) == 5
+    assert agreement(tmp_path / "out", part, whole) > 0.995 and len(list(tmp_path.glob("out/*.la?"))) == 5
     assert cli("predict", f"model={model}", "input=in/[01].laz", "output=some").code == 0
-    assert sorted(path.name for path in (tmp_path / "some").iterdir()) == [".urbanbench", "0.laz", "1.laz"]
+    assert sorted(path.name for path in (tmp_path / "some").iterdir()) == [".urbanbench", "0.laz", "1.laz", "report"]
     for output, cause in [("in", "never overwritten"), ("all.laz", "must be a folder"), ("a.glb", "must be a folder")]:
         assert cause in cli("predict", f"model={model}", "input=in", f"output={output}", "overwrite=true").err
 
