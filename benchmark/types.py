@@ -19,6 +19,7 @@ from urbanbench.benchmark.photos import Photo
 VOID = -1  # the label of a point with no class
 VOID_COLOUR = (0, 0, 0)
 TAG_NAMES = ("building", "ground", "road", "vegetation", "water")
+RETURN_FIELDS = ("return_number", "number_of_returns")  # of a laser pulse, among a scene's fields
 TRUE_FACADES = "true facade numbers"  # a method that needs this field is given it, and its record says so
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from urbanbench.benchmark.errors import UserError
+
+RasterKind = Literal["dtm", "dsm", "ndsm"]
 
 GEOTIFF_SUFFIXES = (".tif", ".tiff")
 NO_DATA = -9999.0

@@ -1,18 +1,17 @@
 """What the ready model `airborne` learns from: four real surveys, varied copies of them, and generated towns."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from urbanbench.benchmark.types import VOID, Classes, Example, Scene, Truth
+from urbanbench.benchmark.types import RETURN_FIELDS, VOID, Classes, Example, Scene, Truth
 from urbanbench.datasets.synthetic.town.dataset import Town
 from urbanbench.datasets.synthetic.town.solids import CLASSES as TOWN_CLASSES
 from urbanbench.datasets.synthetic.variations import density_of, varied_copy, with_fewer_returns
 from urbanbench.formats.clouds.reader import read_cloud
-from urbanbench.methods.airborne.nodes import RETURN_FIELDS
 
 CLASSES = Classes(
     names=(*TOWN_CLASSES.names, "vegetation or other"),
@@ -76,8 +75,8 @@ def copies_of(data: Path, name: str, seed: int) -> Iterator[Example]:
         yield with_fewer_returns(copy, random)
 
 
-def towns(seed: int, numbers: Iterable[int] = range(TOWNS)) -> Iterator[Example]:
-    for number in numbers:
+def towns(seed: int) -> Iterator[Example]:
+    for number in range(TOWNS):
         random = np.random.default_rng([seed, len(SURVEYS), number])
         density = np.exp(random.uniform(*np.log(TOWN_DENSITIES)))
         town = Town(

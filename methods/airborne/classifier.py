@@ -10,7 +10,7 @@ from urbanbench.benchmark.method import Method
 from urbanbench.benchmark.system.progress import with_progress
 from urbanbench.benchmark.system.threads import in_blocks, kernel
 from urbanbench.benchmark.timing import stage
-from urbanbench.benchmark.types import Example, Prediction, Scene
+from urbanbench.benchmark.types import RETURN_FIELDS, Example, Prediction, Scene
 from urbanbench.methods.airborne.classes import (
     CLASSES,
     GROUND,
@@ -27,7 +27,6 @@ from urbanbench.methods.airborne.network import evaluate
 from urbanbench.methods.airborne.nodes import (
     NOT_LAST,
     ON_GROUND,
-    RETURN_FIELDS,
     UNDER_GROUND,
     Nodes,
     Voxelised,

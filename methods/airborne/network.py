@@ -28,8 +28,8 @@ def logits_of(layers: LayerRunner, features: Any, graph: Graph, class_count: int
     def of_segments(name: str, nodes: Any, grouping: Grouping) -> Source:
         return grouping.spread, layers(name, [(grouping.pool, nodes)], NODE_WIDTH)
 
-    def mix_level(name: str, values: Any, level: Level, *more: Source) -> Any:
-        return mix(name, values, (level.under, values), (level.beside, values), (level.over, values), *more)
+    def mix_level(name: str, values: Any, level: Level) -> Any:
+        return mix(name, values, (level.under, values), (level.beside, values), (level.over, values))
 
     nodes = layers("embed", [(None, features)], NODE_WIDTH)
     nodes = mix("near", nodes, (graph.near, nodes), (graph.coplanar, nodes))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from urbanbench.benchmark.system.threads import in_blocks, kernel
-from urbanbench.benchmark.types import Scene
+from urbanbench.benchmark.types import RETURN_FIELDS, Scene
 from urbanbench.methods.geometry.cloud import Cloud
 from urbanbench.methods.geometry.shape import patches_in
 from urbanbench.methods.geometry.voxels import voxelise
@@ -19,7 +19,6 @@ EXTRA_LAYERS_M = 0.45  # half of them lie within this
 LAYER_SHIFT = 0.35  # of a layer: the terrain runs through the lowest points, so most of the ground is just over it
 SIDES = 3
 
-RETURN_FIELDS = ("return_number", "number_of_returns")
 MIN_MULTIPLE_SHARE = 0.001  # with fewer pulses of several returns, a file's return numbers say nothing
 
 # The columns of `Nodes.means`.

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from urbanbench.benchmark.timing import stage
-from urbanbench.benchmark.types import Scene
+from urbanbench.benchmark.types import RETURN_FIELDS, Scene
 from urbanbench.methods.colour import lab
 from urbanbench.methods.features.base import Block, Features, select_in_blocks
 from urbanbench.methods.features.facade_context import facade_context, facade_feature_names
@@ -19,8 +19,7 @@ from urbanbench.methods.ground.patches import TERRAIN_MARGIN_M
 
 MIN_WALL_SHARE = 0.45  # of the training points, above which `auto` looks from the front
 LAB_NAMES = ("lab_l", "lab_a", "lab_b")
-RETURN_FIELDS = {"return_number", "number_of_returns"}
-LATER_RETURNS = "later_returns"  # derived from those two
+LATER_RETURNS = "later_returns"  # derived from the return fields
 
 
 @dataclass(eq=False)
@@ -63,7 +62,7 @@ class Context(Features):
         fields = {}
         for name in self.fields:
             fields[name] = np.nan_to_num(scene.fields[name].astype(np.float32), posinf=0, neginf=0)
-        if RETURN_FIELDS.issubset(fields):
+        if set(RETURN_FIELDS).issubset(fields):
             fields[LATER_RETURNS] = fields["number_of_returns"] - fields["return_number"]
         colours = scene.colours if self.coloured else None
         return colours, list(fields.values())
@@ -71,7 +70,7 @@ class Context(Features):
     def field_names(self) -> list[str]:
         """They have a prefix, since a user's field may be called "height" or "depth" too."""
         names = list(self.fields)
-        if RETURN_FIELDS.issubset(names) and LATER_RETURNS not in names:
+        if set(RETURN_FIELDS).issubset(names) and LATER_RETURNS not in names:
             names.append(LATER_RETURNS)
         return [f"field:{name}" for name in names]
 

@@ -52,7 +52,7 @@ def _write_copy(labelled: LabelledInput, output: Output, classes: Classes) -> di
             return counts
     with output.draft() as draft:
         counts = labelled.source.write_labelled(draft / output.name, labelled.labels, classes)
-        written_hash = content_hash(draft / output.name)
+        written_hash = content_hash(draft / output.name) if marker else None
     if marker:
         write_text(marker, json.dumps([written_hash, counts]))
     return counts

@@ -16,6 +16,7 @@ from urbanbench.benchmark.types import VOID, Classes, Prediction, Scene
 from urbanbench.datasets.classes import label_fields
 from urbanbench.formats.clouds.columns import PointFile
 from urbanbench.formats.geotiff import RasterGrid, write_geotiff
+from urbanbench.formats.labelled.codes import NOISE_CODES
 from urbanbench.formats.scenes.inputs import InputCloud
 from urbanbench.methods.ground.cells import point_spacing
 from urbanbench.pipelines.models.model import Model
@@ -30,7 +31,6 @@ from urbanbench.pipelines.tiles.labelling import LabelledInput
 
 # ASPRS codes. 8 is for the ground's key points.
 GROUND_CODES = (2, 8)
-NOISE_CODES = (7, 18)
 NOISE_NAMES = ("noise", "low noise", "high noise")
 ABOUT = {"dtm": "terrain height", "dsm": "surface height", "ndsm": "height above the terrain"}
 

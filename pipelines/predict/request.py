@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
@@ -13,7 +13,7 @@ from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.system.devices import DeviceName, using_device
 from urbanbench.benchmark.system.ownership import Output
 from urbanbench.benchmark.system.threads import using_threads
-from urbanbench.formats.geotiff import GEOTIFF_SUFFIXES
+from urbanbench.formats.geotiff import GEOTIFF_SUFFIXES, RasterKind
 from urbanbench.formats.scenes.inputs import InputCloud
 from urbanbench.pipelines.models.ready import model_file
 
@@ -32,7 +32,7 @@ class PredictSettings:
     default_rules: dict[str, Any]
     input: Path
     output: Path
-    raster: Literal["dtm", "dsm", "ndsm"] | None
+    raster: RasterKind | None
     cell: Annotated[float, Field(ge=MIN_CELL_M, le=MAX_CELL_M)]
     report: bool
     up: str | list[float] | None

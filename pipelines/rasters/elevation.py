@@ -5,18 +5,16 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
 
 import numpy as np
 
 from urbanbench.benchmark.system.progress import with_progress
 from urbanbench.benchmark.system.threads import parallel_map, thread_count
+from urbanbench.formats.geotiff import RasterKind
 from urbanbench.methods.geometry.morphology import binary_dilation
 from urbanbench.pipelines.rasters.blocks import BLOCK, BlockRaster, Key, keys_near
 from urbanbench.pipelines.rasters.gridding import SAMPLE_CHANNELS, Gridder, Z
 from urbanbench.pipelines.rasters.interpolation import Interpolator
-
-RasterKind = Literal["dtm", "dsm", "ndsm"]
 
 MAX_GAP_M = 40.0  # a wider square with no points is outside the survey
 SURFACE_GAP_SPACINGS = 4  # a wider one is water or shadow, where the surface is the terrain

@@ -28,9 +28,7 @@ class Gridder:
     ground_count: int = 0
 
     def add(self, points: np.ndarray, is_ground: np.ndarray) -> None:
-        """They must be finite."""
-        if not len(points):
-            return
+        """There must be some, all finite."""
         in_cells = points * [1 / self.cell, 1 / self.cell, 0]
         low, high = np.floor(bounds_of(in_cells))
         self.bounds = np.array([np.minimum(self.bounds[0], low), np.maximum(self.bounds[1], high)])

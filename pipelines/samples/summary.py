@@ -5,7 +5,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from urbanbench.benchmark.types import VOID, Example
+from urbanbench.benchmark.types import RETURN_FIELDS, VOID, Example
 from urbanbench.methods.geometry.voxels import voxelise
 from urbanbench.methods.scan_quality import MIN_LENGTH_M, MIN_POINTS, quality_of_patches
 from urbanbench.pipelines.samples.sampling import BRIGHTNESS, CloudSample, sample_of
@@ -14,7 +14,6 @@ DENSITY = "density"  # points a square metre of surface
 ROUGHNESS = "roughness"  # metres, of the smoothest surfaces
 HEIGHT = "height"  # metres, of the high points over the low ones nearby
 FIELD = "field "  # before a field's name; the figure is its mean magnitude
-COUNTED_FIELDS = ("return_number", "number_of_returns")  # they follow the vegetation, and have one scale everywhere
 
 MAX_SCENES = 150  # of more, evenly spaced ones are looked at
 WINDOW_M = 50.0
@@ -39,7 +38,7 @@ def figures_of(sample: CloudSample) -> dict[str, float]:
     if quality:
         figures |= {DENSITY: quality.density, ROUGHNESS: quality.roughness}
     for name, values in sample.fields.items():
-        if name not in COUNTED_FIELDS:
+        if name not in RETURN_FIELDS:  # those follow the vegetation, and have one scale everywhere
             magnitudes = np.abs(np.nan_to_num(values.astype(float), posinf=0, neginf=0))
             figures[FIELD + name] = float(magnitudes.mean())
     return figures
