@@ -12,6 +12,7 @@ from urbanbench.datasets.facade_classes import FACADE_CLASSES
 from urbanbench.formats.class_codes import ASPRS, LABEL_FIELDS
 from urbanbench.formats.class_tables import EXAMPLE, Code, as_code, parse_codes, read_table
 from urbanbench.formats.clouds.columns import PointFile, plain_name
+from urbanbench.formats.labelled.codes import las_layout_of
 
 MAX_CLASSES = 255
 MAX_CODES_SHOWN = 10
@@ -47,6 +48,18 @@ def label_fields(cloud: PointFile) -> list[str]:
     """The fields that look like labels, by their names. One that is all zero holds none."""
     candidates = [name for name in cloud.named if name in LABEL_FIELDS]
     return [name for name in candidates if np.asarray(cloud.named[name]).any()]
+
+
+def latest_label_field(cloud: PointFile) -> str | None:
+    """Of a file that some program has labelled. `predict` adds `label` to a PLY that may have a classification."""
+    fields = label_fields(cloud)
+    return next((name for name in ("label", "classification", *fields) if name in fields), None)
+
+
+def asprs_codes(cloud: PointFile) -> np.ndarray:
+    """The file's own classes, taken to be ASPRS's. All are 0 if it has none."""
+    name = "classification" if las_layout_of(cloud) else latest_label_field(cloud)
+    return np.zeros(len(cloud), np.uint8) if name is None else np.asarray(cloud.named[name])
 
 
 def find_label_field(cloud: PointFile, wanted: str | None) -> str:

@@ -1,6 +1,5 @@
 """The files of a work folder: each tile's points, and then its labels."""
 
-import io
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib import format as npy
 from tqdm import tqdm
 
 from urbanbench.benchmark.errors import UserError
@@ -16,6 +16,7 @@ from urbanbench.benchmark.types import VOID, PointLabels, Scene
 
 MAX_POINTS = 10_000_000_000
 DISK_BYTES = 70  # that a point takes in the work folder
+DECODED_BYTES = 130  # ample for the record of a LAZ point, with its extra fields
 POINTS_SUFFIX = ".tile"
 LABELS_SUFFIX = ".labels"
 IN_MARGIN = -1  # in place of the row of a point that the tile does not own
@@ -51,12 +52,11 @@ def append_points(path: Path, scene: Scene, rows: np.ndarray) -> None:
         arrays["normals"] = scene.normals
     for name, values in scene.fields.items():
         arrays[FIELD_PREFIX + name] = values
-    buffer = io.BytesIO()  # straight to a file, numpy loses the end of an array unnoticed if the disk is full
-    np.save(buffer, np.array(list(arrays)), allow_pickle=False)
-    for array in arrays.values():
-        np.save(buffer, array, allow_pickle=False)
     with writing(path), path.open("ab") as file:
-        file.write(buffer.getbuffer())
+        for array in map(np.ascontiguousarray, [list(arrays), *arrays.values()]):
+            # Not `np.save`, which loses the end of an array unnoticed if the disk is full.
+            npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(array))
+            file.write(array.data)
 
 
 def read_points(path: Path, blank: Scene) -> tuple[Scene, np.ndarray]:
@@ -93,6 +93,11 @@ def read_labels_by_chunk(folder: Path, chunks: Sequence[ChunkLocation]) -> Itera
             labels[records["row"]] = records["label"]
             confidence[records["row"]] = records["confidence"]
         yield PointLabels(labels, confidence)
+
+
+def has_room_to_decode(points: int, folder: Path) -> bool:
+    """For an uncompressed copy of the points, beside their tiles."""
+    return points * (DISK_BYTES + DECODED_BYTES) <= shutil.disk_usage(folder).free
 
 
 def check_disk(points: int, folder: Path, named: Path) -> None:

@@ -15,7 +15,7 @@ from urbanbench.benchmark.scenes.label_images import check_size, read_labels
 from urbanbench.benchmark.scenes.palette import labels_from_colours
 from urbanbench.benchmark.system.file_names import FileName, FilePairing, visible_files
 from urbanbench.benchmark.types import VOID, Example, Scene, Truth
-from urbanbench.datasets.classes import encode_codes, label_fields
+from urbanbench.datasets.classes import encode_codes, latest_label_field
 from urbanbench.formats.class_tables import Code
 from urbanbench.formats.clouds.columns import PointFile
 from urbanbench.formats.clouds.reader import is_cloud, read_cloud
@@ -147,11 +147,8 @@ def _point_labels(example: Example, values: np.ndarray, cloud: PointFile | None)
 
 
 def _codes_or_colours(cloud: PointFile) -> np.ndarray:
-    fields = label_fields(cloud)
     colours = cloud.colours()
-    if fields:
-        # `predict` adds `label` to a PLY that may have a classification already.
-        name = "label" if "label" in fields else fields[0]
+    if name := latest_label_field(cloud):
         return np.asarray(cloud.named[name])
     if colours is None:
         raise ValueError("it has neither a label field nor label colours")

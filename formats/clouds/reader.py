@@ -91,8 +91,8 @@ def is_streamed(path: Path) -> bool:
     return has_rows and estimated_points(path) > PIECE_POINTS
 
 
-def read_chunks(path: Path, columns: Sequence[str] | None = None) -> Iterator[PointFile]:
-    """Of a file that `is_streamed`. An empty file gives one empty chunk."""
+def read_chunks(path: Path, columns: Sequence[str] | None = None, decoded: Path | None = None) -> Iterator[PointFile]:
+    """Of a file that `is_streamed`. An empty file gives one empty chunk. For `decoded`, see `read_las_chunks`."""
     with reading(path):
         match path.suffix.lower():
             case ".ply":
@@ -108,7 +108,7 @@ def read_chunks(path: Path, columns: Sequence[str] | None = None) -> Iterator[Po
             case ".las" | ".laz":
                 from urbanbench.formats.clouds.las.reader import read_las_chunks
 
-                yield from read_las_chunks(path, PIECE_POINTS)
+                yield from read_las_chunks(path, PIECE_POINTS, decoded)
             case ".pcd":
                 from urbanbench.formats.clouds.pcd import read_pcd_chunks
 

@@ -44,6 +44,8 @@ class CloudStream(ReadOptions):
     path: Path
     # The copies that `replace` makes for a folder's files share this.
     projection_scales: dict[Path, float] = field(default_factory=dict, repr=False, compare=False, kw_only=True)
+    # A scratch file, so that a LAZ that is read in several passes is decoded once.
+    decoded: Path | None = field(default=None, repr=False, compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
         self.path = Path(self.path).expanduser()
@@ -71,7 +73,7 @@ class CloudStream(ReadOptions):
             yield self.whole()
             return
         kind = format_name(self.path)
-        for cloud in self.with_label_file(self.path, read_chunks(self.path, self.columns)):
+        for cloud in self.with_label_file(self.path, read_chunks(self.path, self.columns, self.decoded)):
             yield self.with_user_options(Reconstruction(kind, cloud))
 
     def blank(self) -> Scene:

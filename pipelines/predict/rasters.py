@@ -13,10 +13,9 @@ from urbanbench.benchmark.system.hashing import digest
 from urbanbench.benchmark.system.ownership import Output, check_outputs
 from urbanbench.benchmark.system.progress import progress_bar
 from urbanbench.benchmark.types import VOID, Classes, Prediction, Scene
-from urbanbench.datasets.classes import label_fields
-from urbanbench.formats.clouds.columns import PointFile
+from urbanbench.datasets.classes import asprs_codes
 from urbanbench.formats.geotiff import RasterGrid, write_geotiff
-from urbanbench.formats.labelled.codes import NOISE_CODES
+from urbanbench.formats.labelled.codes import NOISE_CODES, NOISE_NAME
 from urbanbench.formats.scenes.inputs import InputCloud
 from urbanbench.methods.ground.cells import point_spacing
 from urbanbench.pipelines.models.model import Model
@@ -31,7 +30,6 @@ from urbanbench.pipelines.tiles.labelling import LabelledInput
 
 # ASPRS codes. 8 is for the ground's key points.
 GROUND_CODES = (2, 8)
-NOISE_NAMES = ("noise", "low noise", "high noise")
 ABOUT = {"dtm": "terrain height", "dsm": "surface height", "ndsm": "height above the terrain"}
 
 MAX_CELLS = 10_000_000_000
@@ -85,7 +83,7 @@ def _by_own_classes(source: InputCloud) -> Iterator[ClassifiedChunk]:
         scene = source.to_scene(source.path, chunk, ())
         if not index:
             source.check_scale(source.path, scene)
-        codes = _own_codes(chunk.cloud)
+        codes = asprs_codes(chunk.cloud)
         yield ClassifiedChunk(source.path, scene, np.isin(codes, GROUND_CODES), np.isin(codes, NOISE_CODES))
 
 
@@ -93,16 +91,10 @@ def _by_prediction(labelled: LabelledInput, classes: Classes) -> Iterator[Classi
     """What a file calls noise stays so, as in a labelled copy."""
     source = labelled.source
     ground = classes.label_named("ground")
-    noise = {classes.label_named(name) for name in NOISE_NAMES} | {VOID}
+    noise = [VOID, *(label for label, name in enumerate(classes.names) if NOISE_NAME.search(name))]
     for chunk, (labels, _) in zip(source.filled_chunks(), labelled.labels(), strict=True):
-        is_noise = np.isin(labels, list(noise)) | np.isin(chunk.cloud.named.get("classification", 0), NOISE_CODES)
+        is_noise = np.isin(labels, noise) | np.isin(chunk.cloud.named.get("classification", 0), NOISE_CODES)
         yield ClassifiedChunk(source.path, source.to_scene(source.path, chunk, ()), labels == ground, is_noise)
-
-
-def _own_codes(cloud: PointFile) -> np.ndarray:
-    fields = label_fields(cloud)
-    name = "classification" if "classification" in fields else next(iter(fields), None)
-    return np.zeros(len(cloud), np.uint8) if name is None else np.asarray(cloud.named[name])
 
 
 def _write(request: Request, output: Output, chunks: Iterable[ClassifiedChunk]) -> dict[str, int]:

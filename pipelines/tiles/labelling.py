@@ -7,6 +7,7 @@ own order. All that passes through a work folder, from which an interrupted run 
 import gc
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import starmap
@@ -19,7 +20,7 @@ from urbanbench.benchmark.errors import UserError, note
 from urbanbench.benchmark.method import Method
 from urbanbench.benchmark.runs.code_hash import method_digest
 from urbanbench.benchmark.system.devices import DeviceName, using_device
-from urbanbench.benchmark.system.files import locked, stage_folder, write_text
+from urbanbench.benchmark.system.files import locked, remove_partials, scratch_folder, stage_folder, write_text
 from urbanbench.benchmark.system.hashing import digest
 from urbanbench.benchmark.system.machine import WORKING_BYTES
 from urbanbench.benchmark.system.progress import with_progress
@@ -32,6 +33,7 @@ from urbanbench.formats.tile_files import (
     LABEL_RECORD,
     LABELS_SUFFIX,
     POINTS_SUFFIX,
+    has_room_to_decode,
     read_labels_by_chunk,
     read_points,
     write_labels,
@@ -76,9 +78,10 @@ class TiledLabelling:
         with locked(work / "lock", if_busy=busy):
             folder = stage_folder(work, "tiles", key)
             try:
-                manifest = self._cut(sources, folder)
-                self._label_tiles(sources, manifest, folder)
-                result = finish(list(_labelled_inputs(sources, manifest, folder)))
+                with _decoding_once(sources, work) as sources:
+                    manifest = self._cut(sources, folder)
+                    self._label_tiles(sources, manifest, folder)
+                    result = finish(list(_labelled_inputs(sources, manifest, folder)))
             except UserError, OSError:
                 can_resume = any(folder.glob(f"*{LABELS_SUFFIX}"))
                 if not can_resume:
@@ -134,6 +137,19 @@ class TiledLabelling:
         write_labels(path.with_suffix(LABELS_SUFFIX), records)
         path.unlink()
         gc.collect()  # or a cycle might keep this tile in memory beside the next
+
+
+@contextmanager
+def _decoding_once(sources: Sequence[InputCloud], work: Path) -> Iterator[Sequence[InputCloud]]:
+    """Each input is read three times, and decoding LAZ takes longer than all else that those passes do."""
+    remove_partials(work)
+    with scratch_folder(work) as scratch:
+        decoding = list(sources)
+        sizes = [source.declared_points() or 0 for source in sources]
+        if has_room_to_decode(sum(sizes), scratch):
+            for index in np.flatnonzero(sizes):
+                decoding[index] = replace(sources[index], decoded=scratch / str(index))
+        yield decoding
 
 
 def _labelled_inputs(sources: Sequence[InputCloud], manifest: TileManifest, folder: Path) -> Iterator[LabelledInput]:

@@ -7,7 +7,7 @@ import pytest
 import rasterio
 from scipy import ndimage
 
-from helpers import save_las, village
+from helpers import named, save_las, save_ply, village
 from urbanbench.formats.clouds import reader
 from urbanbench.pipelines.rasters.blocks import BLOCK
 
@@ -52,6 +52,17 @@ def test_a_slope_goes_on_under_a_hall_in_a_cloud_optimised_file(cli, tmp_path):
         assert raster.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG" and raster.overviews(1)
         assert [crs.to_epsg() for crs in pyproj.CRS(raster.crs.to_wkt()).sub_crs_list] == [2154, 5720]
     assert sorted(path.name for path in tmp_path.iterdir()) == [".urbanbench", "dtm.tif", "tile.laz"]
+
+
+def test_the_classes_that_predict_gave_a_ply_come_before_its_older_ones(cli, tmp_path):
+    points, codes = hillside()
+    older = np.full(len(codes), 2, np.uint8)
+    save_ply(tmp_path / "tile.ply", named("x y z", points) | {"classification": older, "label": codes.astype(np.int32)})
+    save_las(tmp_path / "tile.las", points, codes, label=older)
+    for suffix in ("ply", "las"):
+        assert cli("predict", f"input=tile.{suffix}", f"output={suffix}.tif").code == 0
+        heights, x, y = read(f"{suffix}.tif")
+        assert np.abs(heights - plane(x, y)).max() < 0.1
 
 
 def test_the_surface_and_the_height_above_the_terrain_leave_out_noise(cli, tmp_path):

@@ -236,3 +236,20 @@ def test_a_cap_on_memory_is_seen():
     script = "from urbanbench.benchmark.system.machine import usable_memory; print(usable_memory())"
     cap = lambda: resource.setrlimit(resource.RLIMIT_AS, (3 << 30, 3 << 30))  # noqa: E731
     assert 0 < int(subprocess.check_output([sys.executable, "-c", script], preexec_fn=cap)) < 3 << 30
+
+
+@pytest.mark.parametrize(("decoded_bytes", "passes"), [(tile_files.DECODED_BYTES, 1), (10**15, 3)])
+def test_a_laz_is_decoded_once_where_the_disk_has_room(cli, tmp_path, model, whole, monkeypatch, decoded_bytes, passes):
+    save_las(tmp_path / "town.laz", POINTS, reflectance=np.arange(len(POINTS), dtype=np.float32))
+    sizes = []
+    read_points = laspy.LasReader.read_points
+    monkeypatch.setattr(tile_files, "DECODED_BYTES", decoded_bytes)
+    monkeypatch.setattr(
+        laspy.LasReader, "read_points", lambda *given: sizes.append(len(got := read_points(*given))) or got
+    )
+    assert cli("predict", f"model={model}", "input=town.laz", "output=out.laz", "tile_points=12000").code == 0
+    assert sum(sizes) // len(POINTS) == passes
+    written = laspy.read("out.laz")
+    assert (
+        np.array_equal(written.reflectance, np.arange(len(POINTS))) and np.mean(written.classification == whole) > 0.98
+    )

@@ -16,6 +16,7 @@ from laspy.vlrs.known import WktCoordinateSystemVlr
 from pyproj.exceptions import CRSError
 
 from urbanbench.benchmark.errors import note
+from urbanbench.benchmark.system.files import writing
 from urbanbench.formats.clouds.columns import COLOURS, COORDINATES, PointFile, plain_name
 from urbanbench.formats.clouds.interleave import fill_rows
 from urbanbench.formats.clouds.las.crs import read_crs, wkt_of
@@ -52,7 +53,8 @@ def read_las(path: Path) -> PointFile:
     return whole
 
 
-def read_las_chunks(path: Path, chunk_points: int) -> Iterator[PointFile]:
+def read_las_chunks(path: Path, chunk_points: int, decoded: Path | None = None) -> Iterator[PointFile]:
+    """The first whole pass leaves its point records in the file `decoded`, and later passes read them from there."""
     layout = LasLayout.read(path)
     crs = None
     vertical_crs = None
@@ -66,8 +68,7 @@ def read_las_chunks(path: Path, chunk_points: int) -> Iterator[PointFile]:
         header = reader.header
         descriptors = layout.record_data(SPECIFICATION_USER, EXTRA_BYTES_RECORD)
         fields = parse_extra_fields(descriptors, header.point_format.num_extra_bytes)
-        for _ in range(0, max(header.point_count, 1), chunk_points):
-            points = reader.read_points(chunk_points)
+        for points in _point_records(reader, chunk_points, decoded):
             yield PointFile(
                 _columns(points, fields),
                 crs=crs,
@@ -76,6 +77,26 @@ def read_las_chunks(path: Path, chunk_points: int) -> Iterator[PointFile]:
                 vertical_crs=vertical_crs,
                 crs_problem=crs_problem,
             )
+
+
+def _point_records(
+    reader: laspy.LasReader, chunk_points: int, decoded: Path | None
+) -> Iterator[laspy.ScaleAwarePointRecord]:
+    header = reader.header
+    starts = range(0, max(header.point_count, 1), chunk_points)
+    if decoded is None or not header.are_points_compressed:
+        yield from (reader.read_points(chunk_points) for _ in starts)
+    elif decoded.exists() and decoded.stat().st_size == header.point_count * header.point_format.size:
+        for start in starts:
+            offset = start * header.point_format.size
+            array = np.fromfile(decoded, header.point_format.dtype(), chunk_points, offset=offset)
+            yield laspy.ScaleAwarePointRecord(array, header.point_format, header.scales, header.offsets)
+    else:
+        with writing(decoded), decoded.open("wb") as file:
+            for _ in starts:
+                points = reader.read_points(chunk_points)
+                file.write(points.array.data)
+                yield points
 
 
 @contextmanager
