@@ -14,7 +14,16 @@ from urbanbench.benchmark.geometry.meshes import Mesh
 from urbanbench.benchmark.geometry.points import finite_rows
 from urbanbench.benchmark.scenes.upright import UprightFrame
 from urbanbench.benchmark.timing import in_parallel_batches
-from urbanbench.benchmark.types import NO_CLASSES, Classes, Example, Prediction, Scene, SurfacePrediction
+from urbanbench.benchmark.types import (
+    CLASS_FIELD,
+    NO_CLASSES,
+    BuildingsPrediction,
+    Classes,
+    Example,
+    Prediction,
+    Scene,
+    SurfacePrediction,
+)
 
 TILE_MARGIN_M = 40.0
 
@@ -201,6 +210,19 @@ class GeometryMethod(BaseMethod[SurfacePrediction]):
         mesh = mesh.with_vertices(frame.back(mesh.vertices))
         cameras = tuple(frame.camera_to_scene(camera) for camera in cameras)
         return SurfacePrediction(mesh, cameras)
+
+
+class BuildingMethod(BaseMethod[BuildingsPrediction]):
+    """Building reconstruction, from a scene's classes and perhaps its footprints. It learns nothing beforehand."""
+
+    outputs = ("buildings",)
+    own_classes = NO_CLASSES
+
+    def needs(self) -> set[str]:
+        return {"points", CLASS_FIELD} | super().needs()
+
+    def fit(self, examples: Sequence[Example], seed: int) -> None:
+        pass
 
 
 def check_needs(method: Part, scene: Scene, scene_name: str) -> None:

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from urbanbench.benchmark.errors import UserError
+from urbanbench.benchmark.geometry.building_model import Building, Footprints, TrueBuildings
 from urbanbench.benchmark.geometry.cameras import Camera
 from urbanbench.benchmark.geometry.meshes import Mesh
 from urbanbench.benchmark.photos import Photo
@@ -20,6 +21,10 @@ VOID = -1  # the label of a point with no class
 VOID_COLOUR = (0, 0, 0)
 TAG_NAMES = ("building", "ground", "road", "vegetation", "water")
 RETURN_FIELDS = ("return_number", "number_of_returns")  # of a laser pulse, among a scene's fields
+CLASS_FIELD = "classification"  # ASPRS codes, among the fields of a scene that building models are made from
+Z_UP = (0, 0, 1)
+GROUND_CODE = 2
+BUILDING_CODE = 6
 TRUE_FACADES = "true facade numbers"  # a method that needs this field is given it, and its record says so
 
 
@@ -111,6 +116,7 @@ class Scene:
     # A scene has one unit for all three axes, but the heights in its file may have had another.
     height_factor: float = field(default=1.0, compare=False)  # by which the file's z was multiplied
     compound_crs: str | None = field(default=None, compare=False)  # the file's CRS, with that of its heights
+    footprints: Footprints | None = None
 
     fingerprint_keys: ClassVar = {
         "points": "points",
@@ -124,6 +130,7 @@ class Scene:
         "crs": "crs",
         "gps": "gps",
         "tags": "tags",
+        "footprints": "footprints",
     }
 
     def __post_init__(self) -> None:
@@ -261,6 +268,7 @@ class Truth:
     images: Mapping[str, Photo] = field(default_factory=dict)  # label images, by camera name
     origin: SourceFile | None = field(default=None, compare=False)
     surface: TrueSurface | None = None
+    buildings: TrueBuildings | None = None
 
     fingerprint_keys: ClassVar = {
         "classes": "classes",
@@ -269,6 +277,7 @@ class Truth:
         "boxes": "boxes",
         "images": "images",
         "surface": "surface",
+        "buildings": "buildings",
     }
 
     def select(self, rows: np.ndarray) -> Truth:
@@ -302,7 +311,7 @@ class Example(NamedTuple):
     def blank(self) -> Example:
         """With the classes and the kinds of data, but no points, photos or ground truth."""
         scene, truth = self.select(np.arange(0)).seen_by(())
-        return Example(replace(scene, tags=None), replace(truth, surface=None))
+        return Example(replace(scene, tags=None, footprints=None), replace(truth, surface=None, buildings=None))
 
     @property
     def labelled_cameras(self) -> list[Camera]:
@@ -374,6 +383,13 @@ class SurfacePrediction:
 
     mesh: Mesh  # its labels are clusters
     cameras: tuple[Camera, ...] = ()  # the scene's, with refined poses
+
+
+@dataclass(frozen=True, eq=False)
+class BuildingsPrediction:
+    """A building for each of the scene's footprints, in their order; or, if it has none, those that were found."""
+
+    buildings: Sequence[Building]
 
 
 class PointLabels(NamedTuple):

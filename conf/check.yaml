@@ -1,6 +1,6 @@
 defaults:
   - _self_
-  - dataset: null # by default, one of the two below
+  - dataset: null # by default, one of those below
   - method: lgbm
   - splitter: semantic
   - rules: none
@@ -12,3 +12,8 @@ streets:
 cities:
   _target_: urbanbench.datasets.synthetic.city.dataset.GeneratedCity
   size: 40
+roofs:
+  _target_: urbanbench.datasets.synthetic.city.buildings.ModelledBuildings
+  city:
+    _target_: urbanbench.datasets.synthetic.city.dataset.GeneratedCity
+    size: 60

@@ -6,12 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from urbanbench.benchmark.errors import UserError, reading, unknown_name
-from urbanbench.benchmark.system.extras import require_package
 from urbanbench.benchmark.types import TAG_NAMES, MapTags, Scene
+from urbanbench.formats.layers import check_format, read_layer, read_polygon_layer
 
 OSM_SUFFIXES = (".osm", ".pbf")
-POLYGON_SUFFIXES = (".gpkg", ".sqlite", ".shp", ".geojson", ".fgb")
-HEADER_BYTES = 2048
 GRID_SPACING_M = 2.0
 ROAD_HALF_WIDTH_M = 3.0
 NO_TAG = -1
@@ -35,7 +33,6 @@ def read_tags(sources: Sources, scene: Scene) -> MapTags | None:
     files = _list_files(sources)
     if not files:
         return None
-    require_package("pyogrio", "reading map tags")
     import shapely
 
     if scene.up != (0, 0, 1):
@@ -86,66 +83,21 @@ def _grid_nodes(scene: Scene) -> np.ndarray:
 
 def _read_areas(path: Path, kind: str, scene: Scene) -> Iterator[TaggedAreas]:
     if kind == "osm":
-        _check_format(path, OSM_SUFFIXES)
+        check_format(path, OSM_SUFFIXES)
         yield from _read_osm(path, scene)
     else:
-        _check_format(path, POLYGON_SUFFIXES)
-        yield kind, _read_polygons(path, scene)
+        import shapely
 
-
-def _check_format(path: Path, suffixes: Sequence[str]) -> None:
-    """GDAL goes by a file's content, and some kinds of XML would have it fetch from other hosts."""
-    with path.open("rb") as file:
-        header = file.read(HEADER_BYTES)
-    suffix = path.suffix.lower()
-    if suffix not in suffixes:
-        raise ValueError(f"unknown format; the known ones are {' '.join(suffixes)}")
-    is_virtual = b"<OGR" in header or b"<GDAL" in header
-    is_osm_xml = b"<osm" in header
-    if is_virtual or is_osm_xml != (suffix == ".osm"):
-        raise ValueError(f"its content is not that of a {path.suffix} file")
-
-
-def _read_layer(path: Path, layer: str, scene: Scene) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Its shapes in the scene's coordinates, and its attribute columns."""
-    import pyogrio
-    import pyproj
-    import shapely
-
-    metadata, _, well_known_binary, columns = pyogrio.raw.read(path.resolve(), layer, force_2d=True)
-    if well_known_binary is None:
-        raise ValueError("it holds no shapes")
-    shapes = shapely.from_wkb(well_known_binary, on_invalid="ignore")
-    layer_crs = metadata["crs"]
-    if layer_crs and scene.crs:
-        scene_crs = pyproj.CRS(scene.crs).to_2d()
-        transformer = pyproj.Transformer.from_crs(layer_crs, scene_crs, always_xy=True)
-        shapes = shapely.transform(shapes, transformer.transform, interleaved=False)
-    elif layer_crs and pyproj.CRS(layer_crs).is_geographic:
-        raise ValueError("it is in degrees, and the cloud names no CRS to project them to: set crs=EPSG:...")
-    attributes = dict(zip(metadata["fields"], columns, strict=True))
-    return shapely.make_valid(shapes), attributes
-
-
-def _read_polygons(path: Path, scene: Scene) -> np.ndarray:
-    import pyogrio
-    import shapely
-
-    all_layers = pyogrio.list_layers(path.resolve())
-    layers = [name for name, geometry_type in all_layers if geometry_type is not None]
-    if len(layers) != 1:
-        names = ", ".join(map(str, layers))
-        raise ValueError(f"it has {len(layers)} layers of shapes, not one: {names}")
-    shapes, _ = _read_layer(path, layers[0], scene)
-    if 2 not in shapely.get_dimensions(shapes):
-        raise ValueError("it holds no polygons")
-    return shapes
+        yield kind, shapely.make_valid(read_polygon_layer(path, scene).shapes)
 
 
 def _read_osm(path: Path, scene: Scene) -> Iterator[TaggedAreas]:
     """Land cover, then roads, then buildings: where they overlap, the later wins."""
+    import shapely
+
     roads = _read_osm_roads(path, scene)
-    areas, attributes = _read_layer(path, "multipolygons", scene)
+    drawn, attributes, _ = read_layer(path, "multipolygons", scene)
+    areas = shapely.make_valid(drawn)
     for name, key, values in OSM_LAND_COVER:
         matches = [value in values for value in attributes[key]]
         yield name, areas[matches]
@@ -158,7 +110,7 @@ def _read_osm_roads(path: Path, scene: Scene) -> np.ndarray:
     """The carriageways that are open to the sky, as strips about their centre lines."""
     import shapely
 
-    lines, attributes = _read_layer(path, "lines", scene)
+    lines, attributes, _ = read_layer(path, "lines", scene)
     is_road = np.zeros(len(lines), bool)
     for row, highway in enumerate(attributes["highway"]):
         other_tags = attributes["other_tags"][row] or ""

@@ -18,6 +18,7 @@ SCORE_NAMES = {
     "mean_f1": "mean F1",
     "split_accuracy": "split accuracy",
     "mean_error_m": "mean error",
+    "rmse_median": "median RMSE",
 }
 SCORES_OF_KNOWN_DIRECTION = (*SCORE_NAMES, "accuracy")
 TIMESTAMP_LENGTH = len("2027-01-02T11:24:14")
@@ -66,7 +67,7 @@ class Board:
     def axis_name(self) -> str:
         if not self.less_is_better:
             return f"{self.score_name} in % (more is better)"
-        unit = " in metres" if self.score.endswith("_m") else ""
+        unit = " in metres" if self.score.endswith("_m") or self.score == "rmse_median" else ""
         return f"{self.score_name}{unit} (less is better)"
 
     @property

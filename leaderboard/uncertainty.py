@@ -1,4 +1,4 @@
-"""Confidence intervals and paired tests, from a bootstrap over a board's blocks: its facades, photos or tiles.
+"""Confidence intervals and paired tests, from a bootstrap over a board's blocks: its facades, photos, tiles or buildings.
 
 A resample is given as the number of times that each block was drawn, so one matrix product scores all resamples.
 """
@@ -59,12 +59,25 @@ class KappaBlocks(NamedTuple):
         return 100 * kappa_sum / np.maximum(scene_count, 1)
 
 
+class MedianBlocks(NamedTuple):
+    """A score as the median of the blocks' own."""
+
+    names: tuple[str, ...]
+    values: np.ndarray
+
+    def scores(self, draws: np.ndarray) -> np.ndarray:
+        return np.array([np.median(np.repeat(self.values, counts)) for counts in draws.astype(int)])
+
+
+Blocks = RatioBlocks | KappaBlocks | MedianBlocks
+
+
 def _class_counts(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The true and the predicted count of each class, in each confusion matrix. Its last column is no class."""
     return matrices.sum(axis=2), matrices.sum(axis=1)[:, :-1]
 
 
-def read_blocks(record: FinishedRecord) -> RatioBlocks | KappaBlocks | None:
+def read_blocks(record: FinishedRecord) -> Blocks | None:
     """None if the record has no blocks, or a score that cannot be made from them."""
     path = record.file(BLOCKS)
     if path is None:
@@ -77,9 +90,7 @@ def read_blocks(record: FinishedRecord) -> RatioBlocks | KappaBlocks | None:
         return _blocks_of_score(record, tuple(blocks), counts)
 
 
-def _blocks_of_score(
-    record: FinishedRecord, names: tuple[str, ...], counts: np.ndarray
-) -> RatioBlocks | KappaBlocks | None:
+def _blocks_of_score(record: FinishedRecord, names: tuple[str, ...], counts: np.ndarray) -> Blocks | None:
     match record.score:
         case "miou":
             intersections = np.diagonal(counts, axis1=1, axis2=2)
@@ -100,6 +111,8 @@ def _blocks_of_score(
             return RatioBlocks(names, 100 * counts[:, :1], counts.sum(axis=1, keepdims=True))
         case "mean_error_m":  # each tile's sum and number of distances, in each direction
             return RatioBlocks(names, counts[:, :, 0], counts[:, :, 1])
+        case "rmse_median":  # each building's RMSE
+            return MedianBlocks(names, counts[:, 0])
     return None
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from urbanbench.benchmark.errors import UserError, reading
+from urbanbench.benchmark.geometry.building_model import Building
 from urbanbench.benchmark.geometry.points import finite_rows
 from urbanbench.benchmark.photos import Photo, photos_in
 from urbanbench.benchmark.scenes.label_images import check_size, read_labels
@@ -16,6 +17,8 @@ from urbanbench.benchmark.scenes.palette import labels_from_colours
 from urbanbench.benchmark.system.file_names import FileName, FilePairing, visible_files
 from urbanbench.benchmark.types import VOID, Example, Scene, Truth
 from urbanbench.datasets.classes import encode_codes, latest_label_field
+from urbanbench.formats.buildings.models import read_buildings
+from urbanbench.formats.cityjson.reader import CITYJSON_SUFFIXES, SEQUENCE_SUFFIXES
 from urbanbench.formats.class_tables import Code
 from urbanbench.formats.clouds.columns import PointFile
 from urbanbench.formats.clouds.reader import is_cloud, read_cloud
@@ -32,7 +35,7 @@ MAX_NAMES_SHOWN = 5
 
 @dataclass
 class ExternalPredictions:
-    """`ExternalLabels` from a file or a folder: label images, labelled clouds, or lists of class codes."""
+    """`ExternalLabels` from a file or a folder: label images, labelled clouds, lists of class codes, or CityJSON."""
 
     path: Path
 
@@ -64,6 +67,21 @@ class ExternalPredictions:
             with reading(path):
                 labels.append(_point_labels(example, *read(path)))
         return labels
+
+    def of_buildings(self) -> list[Building]:
+        """From a CityJSON file, or from all those in a folder."""
+        self._check_exists()
+        paths = [self.path]
+        if self.path.is_dir():
+            suffixes = CITYJSON_SUFFIXES + SEQUENCE_SUFFIXES
+            paths = [path for path in visible_files(self.path).values() if path.suffix.lower() in suffixes]
+        buildings = []
+        for path in paths:
+            with reading(path):
+                buildings += read_buildings(path)
+        if not buildings:
+            raise UserError(f"{self.path}: it holds no buildings in CityJSON")
+        return buildings
 
     def _check_exists(self) -> None:
         if not self.path.exists():

@@ -49,6 +49,12 @@ TEXT_KEYS = {
     "cameras",
     "crs",
     "osm",
+    "footprints",
+    "footprint_layer",
+    "footprint_id",
+    "outlines",
+    "lidar",
+    "wireframes",
 }
 # The same, matched by the whole dotted key.
 WHOLE_TEXT_KEYS = {

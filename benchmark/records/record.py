@@ -203,7 +203,7 @@ Record = FinishedRecord | UnfinishedRecord
 
 def is_error(score: str) -> bool:
     """Whether a score's name says that less is better."""
-    return "error" in score
+    return "error" in score or score.startswith("rmse_")
 
 
 def parse_record(data: Any) -> Record:

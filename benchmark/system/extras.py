@@ -7,7 +7,6 @@ from urbanbench.benchmark.errors import Incompatible
 # By the name that is imported. pyproject.toml defines the extras.
 EXTRA_OF_PACKAGE = {
     "open3d": "surfaces",
-    "pyogrio": "surfaces",
     "pycolmap": "colmap",
     "torch": "deep",
     "torch_geometric": "deep",

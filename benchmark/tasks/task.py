@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from urbanbench.benchmark.errors import Incompatible, UserError
+from urbanbench.benchmark.geometry.building_model import Building
 from urbanbench.benchmark.method import BaseMethod
 from urbanbench.benchmark.scenes.splits import spatial_fold
 from urbanbench.benchmark.types import Example, Scene, Split
@@ -32,6 +33,8 @@ class ExternalLabels(Protocol):
     def of_points(self, examples: Sequence[Example]) -> list[np.ndarray]: ...
 
     def of_photos(self, examples: Sequence[Example]) -> list[Iterator[np.ndarray | None]]: ...
+
+    def of_buildings(self) -> list[Building]: ...
 
 
 @dataclass(kw_only=True)
@@ -65,7 +68,7 @@ class Task[Solver: BaseMethod[Any]](ABC):
         """Called while the clock runs: all but the method's own work must be `untimed`."""
 
     def score_external(self, labels: ExternalLabels, examples: Sequence[Example]) -> Outcome:
-        raise UserError("score takes labels: use task=points or task=images")
+        raise UserError("score takes labels or building models: use task=points, task=images or task=buildings")
 
     def score_out_of_bag(self, samples: Sequence[Example], labels: Sequence[np.ndarray]) -> Outcome:
         raise Incompatible("split=oob scores points only")

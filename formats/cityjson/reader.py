@@ -11,7 +11,11 @@ import numpy as np
 # How many levels of lists hold the polygons of each type of geometry. The other types are points and lines.
 NESTING = {"MultiSurface": 1, "CompositeSurface": 1, "Solid": 2, "MultiSolid": 3, "CompositeSolid": 3}
 DOCUMENT_START = re.compile(r"[^\s\x1e]")  # a JSON text sequence may put a record separator before each
+NO_LOD = -1
 NO_TRANSFORM = {"scale": 1, "translate": 0}
+
+CITYJSON_SUFFIXES = (".json", ".cityjson")
+SEQUENCE_SUFFIXES = (".jsonl", ".cityjsonl", ".ndjson")
 
 JsonObject = dict[str, Any]
 
@@ -22,6 +26,8 @@ class SemanticPolygon(NamedTuple):
     object_type: str  # such as Building, BuildingPart or Road
     parent_id: str | None  # of the object's first parent
     surface_type: str | None  # such as RoofSurface or WallSurface, where the model has semantic surfaces
+    shell: tuple[int, ...]  # the indices of its solid and its shell, as far as its geometry has those
+    lod: float
 
 
 def read_polygons(path: Path, skipped_types: tuple[str, ...] = ()) -> Iterator[SemanticPolygon]:
@@ -91,7 +97,7 @@ def _object_polygons(
             raise ValueError("a hole has no vertices")
         rings = [vertices[ring] for ring in index_rings]
         surface_type = _surface_type(semantics, indices) if semantics else None
-        yield SemanticPolygon(rings, object_id, object_type, parent_id, surface_type)
+        yield SemanticPolygon(rings, object_id, object_type, parent_id, surface_type, indices[:-1], _lod_of(geometry))
 
 
 def _finest_geometry(
@@ -105,7 +111,11 @@ def _finest_geometry(
             geometry, own_vertices = _instantiate_template(geometry, vertices, header)
         if geometry["type"] in NESTING:
             candidates.append((geometry, own_vertices))
-    return max(candidates, key=lambda candidate: float(candidate[0].get("lod", 0)), default=None)
+    return max(candidates, key=lambda candidate: _lod_of(candidate[0]), default=None)
+
+
+def _lod_of(geometry: JsonObject) -> float:
+    return float(geometry.get("lod", NO_LOD))
 
 
 def _instantiate_template(

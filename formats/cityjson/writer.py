@@ -1,19 +1,19 @@
-"""Writes city objects as CityJSON 2.0, with their semantic surfaces and textures."""
+"""Writes city objects as CityJSON 2.0 or CityJSONSeq, with their semantic surfaces and textures."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from urbanbench.benchmark.geometry.solids import STEP_M
 from urbanbench.benchmark.geometry.transforms import axes_with_up
 from urbanbench.benchmark.system.files import GENERATOR_MARK, atomically
 from urbanbench.benchmark.system.hashing import digest
 from urbanbench.benchmark.types import Scene
 
-COORDINATE_STEP = 0.001  # CityJSON's vertices are integers, which count these steps of the file's unit
 UV_DECIMALS = 5
 TEXTURE_THEME = "ortho"
 EPSG_ADDRESS = "https://www.opengis.net/def/crs/EPSG/0/"
@@ -24,6 +24,7 @@ JsonObject = dict[str, Any]
 class SemanticSurface(NamedTuple):
     type: str  # such as WallSurface, RoofSurface, GroundSurface, Window or Door
     parent: int | None = None  # the index of the surface that it is an opening in
+    attributes: Mapping[str, Any] | None = None
 
 
 class PolygonTexture(NamedTuple):
@@ -50,14 +51,14 @@ class CityGeometry(NamedTuple):
 class CityObject:
     id: str
     type: str  # such as Building
-    attributes: dict[str, str | float]
+    attributes: dict[str, Any]
     geometries: list[CityGeometry]
     children: list[CityObject] = field(default_factory=list)
 
 
 def write_cityjson(
     path: Path,
-    objects: Sequence[CityObject],
+    objects: Iterable[CityObject],
     scene: Scene,
     title: str,
     near: np.ndarray,
@@ -67,62 +68,83 @@ def write_cityjson(
 
     `textures` are JPEG images. They go to the folder NAME_textures beside the file.
     """
-    address, wkt = _reference_system(scene.file_crs)
-    metadata = {"title": f"{title}, {GENERATOR_MARK}"}
-    if address:
-        metadata["referenceSystem"] = address
-
     encoder = _CityEncoder(scene, near)
     for city_object in objects:
-        entry = encoder.add(city_object)
-        if wkt:
-            entry["attributes"]["crs"] = wkt
-
-    document = {
-        "type": "CityJSON",
-        "version": "2.0",
-        "metadata": metadata,
-        "transform": {"scale": [COORDINATE_STEP] * 3, "translate": encoder.origin.tolist()},
-        "CityObjects": encoder.objects,
-        "vertices": list(encoder.vertex_index),
-    }
+        encoder.add(city_object)
+    document = encoder.document(title)
     if textures:
         images = [_write_texture(path, texture) for texture in textures]
         document["appearance"] = {
             "textures": [{"type": "JPG", "image": image} for image in images],
             "vertices-texture": encoder.uv,
         }
-    text = json.dumps(document, separators=(",", ":"))
     with atomically(path) as partial:
-        partial.write_bytes(text.encode())
+        partial.write_bytes(_line(document))
+
+
+def write_cityjson_sequence(
+    path: Path, objects: Iterable[CityObject], scene: Scene, title: str, near: np.ndarray
+) -> None:
+    """As `write_cityjson`, as a CityJSONSeq: a line for each object, which is all that is in memory at a time."""
+    encoder = _CityEncoder(scene, near)
+    with atomically(path) as partial, partial.open("wb") as file:
+        file.write(_line(encoder.document(title)))
+        for city_object in objects:
+            encoder.add(city_object)
+            file.write(_line({"type": "CityJSONFeature", "id": city_object.id} | encoder.take_contents()))
+
+
+def _line(document: JsonObject) -> bytes:
+    return json.dumps(document, separators=(",", ":"), allow_nan=False).encode() + b"\n"
 
 
 class _CityEncoder:
     """Turns objects into JSON, and collects the vertices and texture coordinates that they refer to by index."""
 
     def __init__(self, scene: Scene, near: np.ndarray) -> None:
-        if scene.crs:
-            self.to_file = np.diag(scene.file_factors)
-        else:
-            self.to_file = axes_with_up(np.array(scene.up)) * scene.metres_per_unit
-        self.origin = np.round(self.to_file @ near)
+        # Vertices are whole millimetres in any unit, so that a solid which is valid on those is not rounded again.
+        rotation = np.eye(3) if scene.crs else axes_with_up(np.array(scene.up))
+        self.to_steps = rotation * scene.metres_per_unit / STEP_M
+        self.origin_steps = np.round(self.to_steps @ near * STEP_M) * round(1 / STEP_M)
+        self.step = STEP_M * (scene.file_factors / scene.metres_per_unit if scene.crs else np.ones(3))
+        self.address, self.wkt = _reference_system(scene.file_crs)
         self.objects: dict[str, JsonObject] = {}
         self.vertex_index: dict[tuple[int, ...], int] = {}
         self.uv: list[list[float]] = []
 
-    def add(self, city_object: CityObject, parent: CityObject | None = None) -> JsonObject:
-        """Add an object and its descendants. Returns its own entry."""
+    def document(self, title: str) -> JsonObject:
+        metadata = {"title": f"{title}, {GENERATOR_MARK}"}
+        if self.address:
+            metadata["referenceSystem"] = self.address
+        transform = {"scale": self.step.tolist(), "translate": (self.origin_steps * self.step).round(9).tolist()}
+        return {
+            "type": "CityJSON",
+            "version": "2.0",
+            "metadata": metadata,
+            "transform": transform,
+        } | self.take_contents()
+
+    def take_contents(self) -> JsonObject:
+        """What has been added since the last call."""
+        contents = {"CityObjects": self.objects, "vertices": list(self.vertex_index)}
+        self.objects = {}
+        self.vertex_index = {}
+        return contents
+
+    def add(self, city_object: CityObject, parent: CityObject | None = None) -> None:
+        """Add an object and its descendants."""
         entry: JsonObject = {"type": city_object.type}
         if parent:
             entry["parents"] = [parent.id]
         entry["attributes"] = dict(city_object.attributes)
+        if self.wkt and not parent:
+            entry["attributes"]["crs"] = self.wkt
         entry["geometry"] = [self._geometry(geometry) for geometry in city_object.geometries]
         if city_object.children:
             entry["children"] = [child.id for child in city_object.children]
         self.objects[city_object.id] = entry
         for child in city_object.children:
             self.add(child, city_object)
-        return entry
 
     def _geometry(self, geometry: CityGeometry) -> JsonObject:
         def nest(by_polygon: Sequence[object]) -> Sequence[object]:
@@ -144,8 +166,7 @@ class _CityEncoder:
         """The vertex indices of each ring. Corners that round to the same position share a vertex."""
         rings = []
         for ring in polygon.rings:
-            offsets = ring @ self.to_file.T - self.origin
-            vertices = np.rint(offsets / COORDINATE_STEP).astype(int)
+            vertices = np.rint(ring @ self.to_steps.T - self.origin_steps).astype(int)
             indices = []
             for vertex in vertices.tolist():
                 next_index = len(self.vertex_index)
@@ -167,7 +188,7 @@ class _CityEncoder:
 
 def _semantic_surfaces(surfaces: Sequence[SemanticSurface]) -> list[JsonObject]:
     """CityJSON links a parent and its children both ways."""
-    entries: list[JsonObject] = [{"type": surface.type} for surface in surfaces]
+    entries: list[JsonObject] = [{"type": surface.type, **(surface.attributes or {})} for surface in surfaces]
     for index, surface in enumerate(surfaces):
         if surface.parent is not None:
             entries[index]["parent"] = surface.parent

@@ -205,6 +205,16 @@ triangulation:
   class_path: urbanbench.methods.surfaces.triangulation.Triangulation
   learnt: [seed]
 
+building_reconstruction:
+  version: 1
+  class_path: urbanbench.methods.buildings.reconstruction.BuildingReconstruction
+  required: [roofs]
+
+roof_settings:
+  version: 1
+  class_path: urbanbench.methods.buildings.roofs.RoofSettings
+  required: [face_cost, step_cost, regularity]
+
 external:
   version: 1
   class_path: urbanbench.methods.external.External

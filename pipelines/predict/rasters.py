@@ -1,8 +1,7 @@
 """`predict` for one elevation raster of all the inputs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,37 +11,25 @@ from urbanbench.benchmark.system.files import scratch_folder, writing
 from urbanbench.benchmark.system.hashing import digest
 from urbanbench.benchmark.system.ownership import Output, check_outputs
 from urbanbench.benchmark.system.progress import progress_bar
-from urbanbench.benchmark.types import VOID, Classes, Prediction, Scene
-from urbanbench.datasets.classes import asprs_codes
+from urbanbench.benchmark.types import VOID, Prediction, Scene
 from urbanbench.formats.geotiff import RasterGrid, write_geotiff
-from urbanbench.formats.labelled.codes import NOISE_CODES, NOISE_NAME
-from urbanbench.formats.scenes.inputs import InputCloud
 from urbanbench.methods.ground.cells import point_spacing
 from urbanbench.pipelines.models.model import Model
+from urbanbench.pipelines.predict.classified import ClassifiedChunk, by_own_classes, by_prediction, common_blank
 from urbanbench.pipelines.predict.labelling import label_inputs
 from urbanbench.pipelines.predict.request import Request
-from urbanbench.pipelines.predict.segmentation import Z_UP
 from urbanbench.pipelines.quality.findings import check_inputs
 from urbanbench.pipelines.rasters.blocks import BLOCK
 from urbanbench.pipelines.rasters.elevation import ElevationRaster
 from urbanbench.pipelines.rasters.gridding import Gridder
 from urbanbench.pipelines.tiles.labelling import LabelledInput
 
-# ASPRS codes. 8 is for the ground's key points.
-GROUND_CODES = (2, 8)
 ABOUT = {"dtm": "terrain height", "dsm": "surface height", "ndsm": "height above the terrain"}
 
 MAX_CELLS = 10_000_000_000
 # A raster that exceeds both is nearly all empty.
 SMALL_RASTER_CELLS = 400_000_000
 MAX_CELLS_PER_POINT = 2000
-
-
-class ClassifiedChunk(NamedTuple):
-    path: Path
-    scene: Scene
-    is_ground: np.ndarray
-    is_noise: np.ndarray
 
 
 def predict_raster(request: Request, model: Model[Prediction] | None) -> dict[str, int]:
@@ -53,9 +40,9 @@ def predict_raster(request: Request, model: Model[Prediction] | None) -> dict[st
     made_from = digest([source.content_hash for source in sources], settings.raster)
     output = Output.file(settings.output, made_from, settings.overwrite, request.input_paths())
     check_outputs(output)
-    _check_coordinates(sources)
+    common_blank(sources, "a raster")
     if model is None:
-        return _write(request, output, (chunk for source in sources for chunk in _by_own_classes(source)))
+        return _write(request, output, (chunk for source in sources for chunk in by_own_classes(source)))
     if model.classes.label_named("ground") == VOID and settings.raster != "dsm":
         raise UserError(
             f"the model has no class called ground, which raster={settings.raster} needs: try model=airborne"
@@ -63,38 +50,9 @@ def predict_raster(request: Request, model: Model[Prediction] | None) -> dict[st
 
     def finish(inputs: Sequence[LabelledInput]) -> dict[str, int]:
         check_inputs(inputs, model)
-        return _write(request, output, (chunk for each in inputs for chunk in _by_prediction(each, model.classes)))
+        return _write(request, output, (chunk for each in inputs for chunk in by_prediction(each, model.classes)))
 
     return label_inputs(request, model, finish)
-
-
-def _check_coordinates(sources: Sequence[InputCloud]) -> None:
-    blanks = [(source.path, source.blank()) for source in sources if source.declared_points() != 0]
-    for path, scene in blanks:
-        first_path, first = blanks[0]
-        if tuple(scene.up) != Z_UP:
-            raise UserError(f"{path}: a raster needs z to be up")
-        if (scene.crs, scene.height_factor) != (first.crs, first.height_factor):
-            raise UserError(f"{path} and {first_path} have different CRSs. If they are in one, state it with crs=")
-
-
-def _by_own_classes(source: InputCloud) -> Iterator[ClassifiedChunk]:
-    for index, chunk in enumerate(source.filled_chunks()):
-        scene = source.to_scene(source.path, chunk, ())
-        if not index:
-            source.check_scale(source.path, scene)
-        codes = asprs_codes(chunk.cloud)
-        yield ClassifiedChunk(source.path, scene, np.isin(codes, GROUND_CODES), np.isin(codes, NOISE_CODES))
-
-
-def _by_prediction(labelled: LabelledInput, classes: Classes) -> Iterator[ClassifiedChunk]:
-    """What a file calls noise stays so, as in a labelled copy."""
-    source = labelled.source
-    ground = classes.label_named("ground")
-    noise = [VOID, *(label for label, name in enumerate(classes.names) if NOISE_NAME.search(name))]
-    for chunk, (labels, _) in zip(source.filled_chunks(), labelled.labels(), strict=True):
-        is_noise = np.isin(labels, noise) | np.isin(chunk.cloud.named.get("classification", 0), NOISE_CODES)
-        yield ClassifiedChunk(source.path, source.to_scene(source.path, chunk, ()), labels == ground, is_noise)
 
 
 def _write(request: Request, output: Output, chunks: Iterable[ClassifiedChunk]) -> dict[str, int]:
@@ -121,7 +79,7 @@ def _grid(request: Request, chunks: Iterable[ClassifiedChunk], scratch: Path) ->
     has_ground: dict[Path, bool] = {}
     total = sum(target.source.declared_points() or 0 for target in request.targets)
     with progress_bar("gridding", "point", total) as advance:
-        for path, scene, is_ground, is_noise in chunks:
+        for path, scene, is_ground, _, is_noise in chunks:
             advance(len(scene))
             rows = np.flatnonzero(~is_noise)
             finite = finite_rows(scene.points[rows])

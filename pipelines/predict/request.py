@@ -15,6 +15,7 @@ from urbanbench.benchmark.system.ownership import Output
 from urbanbench.benchmark.system.threads import using_threads
 from urbanbench.formats.geotiff import GEOTIFF_SUFFIXES, RasterKind
 from urbanbench.formats.scenes.inputs import InputCloud
+from urbanbench.pipelines.models.model import Model
 from urbanbench.pipelines.models.ready import model_file
 
 DEFAULT_MODEL = "urbanbench.model"  # which `train` writes
@@ -34,6 +35,10 @@ class PredictSettings:
     output: Path
     raster: RasterKind | None
     cell: Annotated[float, Field(ge=MIN_CELL_M, le=MAX_CELL_M)]
+    footprints: Path | None
+    footprint_layer: str | None
+    footprint_id: str | None
+    outlines: Path | None
     report: bool
     up: str | list[float] | None
     metres_per_unit: float | None
@@ -47,11 +52,13 @@ class PredictSettings:
 
     def __post_init__(self) -> None:
         self.output = self.output.expanduser()
+        self.footprints = self.footprints and self.footprints.expanduser()
+        self.outlines = self.outlines and self.outlines.expanduser()
         if self.output.suffix.lower() in GEOTIFF_SUFFIXES:
             self.raster = self.raster or "dtm"
         elif self.raster:
             raise UserError(f"{self.output}: with raster={self.raster}, the output must be a .tif file")
-        elif self.model is None:
+        elif self.model is None and not self.method:
             self.model = DEFAULT_MODEL
 
 
@@ -76,6 +83,10 @@ class Request:
         side_names = [path.with_suffix(file.suffix).name for file in side_files]
         output = Output.file(path, source.content_hash, self.settings.overwrite, inputs)
         return replace(output, expected=[*side_names, path.name])
+
+    def load_model(self, default: str = DEFAULT_MODEL) -> Model[Any]:
+        model = self.settings.model or default
+        return model if isinstance(model, Model) else Model.load(model_file(model), self.settings.trust)
 
     def input_paths(self) -> list[Path]:
         return [path for target in self.targets for path in target.source.named_paths()] + self._model_paths()

@@ -6,11 +6,9 @@ from typing import Any
 from urbanbench.benchmark.config.building import build
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.system.machine import STREAMING_HINT, WORKING_BYTES, check_memory
-from urbanbench.benchmark.types import Prediction, Scene
+from urbanbench.benchmark.types import Z_UP, Prediction, Scene
 from urbanbench.pipelines.models.model import Model
 from urbanbench.pipelines.predict.request import Request
-
-Z_UP = (0, 0, 1)
 
 
 def with_rules(model: Model[Prediction], rules: dict[str, Any]) -> Model[Prediction]:

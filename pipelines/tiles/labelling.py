@@ -107,7 +107,7 @@ class TiledLabelling:
             source = manifest.source_of_tile[int(path.stem)]
             if source not in blank_of_source:
                 blank_of_source[source] = sources[source].blank()
-            pending.append((path, blank_of_source[source]))
+            pending.append((path.resolve(), blank_of_source[source]))
         done = len(list(folder.glob(f"*{LABELS_SUFFIX}")))
         if done:
             note(f"note: resuming; {done} of {done + len(pending)} tiles are labelled already")
@@ -117,11 +117,11 @@ class TiledLabelling:
     def _label_each(self, tiles: Sequence[tuple[Path, Scene]]) -> Iterator[None]:
         if not self.ray:
             return starmap(self.label, tiles)
-        from urbanbench.pipelines.tiles.over_ray import label_over_ray
+        from urbanbench.pipelines.tiles.over_ray import run_over_ray
 
         threads = self.threads or 1
         memory = (self.tile_points + self.margin_points) * WORKING_BYTES
-        return label_over_ray(replace(self, threads=threads).label, tiles, self.ray, threads, memory)
+        return run_over_ray(replace(self, threads=threads).label, tiles, self.ray, threads, memory)
 
     def label(self, path: Path, blank: Scene) -> None:
         """Replaces a tile's file of points by one of labels."""

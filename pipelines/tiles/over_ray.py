@@ -3,27 +3,29 @@
 import pickle
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from urbanbench.benchmark.errors import UserError, one_line
 from urbanbench.benchmark.runs.ray_cluster import ray_cluster
-from urbanbench.benchmark.types import Scene
 
 MAX_CAUSE_LENGTH = 600
 
 
-def label_over_ray(
-    label: Callable[[Path, Scene], None], tiles: Sequence[tuple[Path, Scene]], address: str, cpus: int, memory: int
-) -> Iterator[None]:
-    """Yields as each tile is done. `cpus` and `memory`, in bytes, are what one tile needs."""
+def run_over_ray[Result](
+    work: Callable[..., Result], tiles: Sequence[tuple[Any, ...]], address: str, cpus: int, memory: int
+) -> Iterator[Result]:
+    """Yields as each tile is done. A tile is the arguments of `work`, in which paths must be absolute.
+
+    `cpus` and `memory`, in bytes, are what one tile needs.
+    """
     with ray_cluster({"address": address}) as ray:
-        pickled_label = ray.put(ray.cloudpickle.dumps(label))
+        pickled_work = ray.put(ray.cloudpickle.dumps(work))
         task = ray.remote(
             num_cpus=_within_largest_node(ray, "CPU", cpus),
             memory=int(_within_largest_node(ray, "memory", memory)),
-        )(_label_on_worker)
-        running = [task.remote(pickled_label, path.resolve(), blank, sys.path) for path, blank in tiles]
+        )(_run_on_worker)
+        running = [task.remote(pickled_work, tile, sys.path) for tile in tiles]
         while running:
             (done,), running = ray.wait(running)
             try:
@@ -41,8 +43,7 @@ def _within_largest_node(ray: ModuleType, resource: str, wanted: float) -> float
     return min(wanted, largest or wanted)
 
 
-def _label_on_worker(pickled_label: bytes, path: Path, blank: Scene, module_folders: list[str]) -> None:
+def _run_on_worker(pickled_work: bytes, tile: tuple[Any, ...], module_folders: list[str]) -> Any:
     """The pickle comes from our own process, and is unpacked once the user's classes can be found."""
     sys.path += [folder for folder in module_folders if folder not in sys.path]
-    label = pickle.loads(pickled_label)
-    label(path, blank)
+    return pickle.loads(pickled_work)(*tile)

@@ -24,7 +24,7 @@ from urbanbench.methods.facades.parsing import Parsing, boxes_of_truth
 from urbanbench.methods.facades.rules import Rules
 from urbanbench.methods.facades.splitting import Splitter
 from urbanbench.pipelines.models.model import Model
-from urbanbench.pipelines.predict.buildings import write_buildings
+from urbanbench.pipelines.predict.facades import write_buildings
 
 pytestmark = pytest.mark.slow
 

@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 from urbanbench.benchmark import api
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.geometry.meshes import Mesh
+from urbanbench.benchmark.geometry.polygons import triangulate_polygons
 from urbanbench.benchmark.geometry.ray_casting import RayCaster
 from urbanbench.benchmark.system.threads import using_threads
 from urbanbench.benchmark.tasks.geometry import GeometryTask
@@ -16,7 +17,7 @@ from urbanbench.benchmark.types import Scene
 from urbanbench.datasets.synthetic.city.dataset import GeneratedCity
 from urbanbench.datasets.synthetic.city.objects import _prism, rectangle
 from urbanbench.datasets.synthetic.city.painting import GROUND, paint_mesh
-from urbanbench.datasets.synthetic.city.polygons import mesh_of, triangulate_polygons
+from urbanbench.datasets.synthetic.city.polygons import mesh_of
 from urbanbench.datasets.synthetic.city.sensors import Sensors
 from urbanbench.methods.surfaces import appearance, conjugate, directions, mixture, photometry, poses, terms
 from urbanbench.methods.surfaces.solver import VertexSolver

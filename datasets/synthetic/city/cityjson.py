@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from urbanbench.benchmark.geometry.meshes import Mesh
+from urbanbench.benchmark.geometry.polygons import triangulate_polygons
 from urbanbench.datasets.synthetic.city.painting import BUILDING, GROUND, ROAD, ROOF, VEGETATION
-from urbanbench.datasets.synthetic.city.polygons import mesh_of, triangulate_polygons
+from urbanbench.datasets.synthetic.city.polygons import mesh_of
 from urbanbench.formats.cityjson.reader import read_polygons
 
 # Any other type of object counts as a building.

@@ -7,9 +7,9 @@ from scipy.spatial import KDTree
 
 from urbanbench.benchmark.geometry.meshes import Mesh
 from urbanbench.benchmark.geometry.neighbours import nearest_neighbours
+from urbanbench.benchmark.geometry.polygons import triangle_soup
 from urbanbench.benchmark.geometry.ray_casting import RayCaster
 from urbanbench.datasets.synthetic.city.painting import BUILDING, GROUND, ROAD, ROOF, ProceduralTexture, random_colours
-from urbanbench.datasets.synthetic.city.polygons import triangle_soup
 
 SURROUNDINGS_M = 30.0  # beyond the square: they hide things, and show in photos
 TERRAIN_LABELS = (GROUND, ROAD)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from urbanbench.benchmark.geometry.meshes import Mesh
+from urbanbench.benchmark.geometry.polygons import triangle_soup
 from urbanbench.benchmark.geometry.transforms import axes_with_up
 from urbanbench.benchmark.types import VOID
 from urbanbench.datasets.synthetic.city.cityjson import read_cityjson
@@ -17,11 +18,10 @@ from urbanbench.datasets.synthetic.city.painting import (
     paint_mesh,
     random_colours,
 )
-from urbanbench.datasets.synthetic.city.polygons import triangle_soup
+from urbanbench.formats.cityjson.reader import CITYJSON_SUFFIXES, SEQUENCE_SUFFIXES
 from urbanbench.formats.clouds.columns import up_vector
 from urbanbench.formats.mesh_parts import MESH_SUFFIXES, MeshPart, read_mesh_parts
 
-CITYJSON_SUFFIXES = (".json", ".cityjson", ".jsonl", ".cityjsonl", ".ndjson")
 Y_UP_SUFFIXES = (".glb", ".gltf")
 # In the name of an object or a material. The first class that matches wins.
 DEFAULT_KEYWORDS = {
@@ -41,7 +41,7 @@ def read_model(
 ) -> Mesh:
     """In metres with z up."""
     suffix = path.suffix.lower()
-    if suffix in CITYJSON_SUFFIXES:
+    if suffix in CITYJSON_SUFFIXES + SEQUENCE_SUFFIXES:
         mesh, object_of_face = read_cityjson(path)
         mesh = paint_mesh(mesh, object_of_face, seed)
     elif suffix in MESH_SUFFIXES:

@@ -4,13 +4,9 @@ import numpy as np
 import shapely
 from scipy.spatial import ConvexHull
 
+from urbanbench.benchmark.geometry.polygons import area_vectors, flip_winding, triangulate_polygons
 from urbanbench.datasets.synthetic.city.painting import BUILDING, ROOF, VEGETATION
-from urbanbench.datasets.synthetic.city.polygons import (
-    LabelledTriangles,
-    area_vectors,
-    flip_winding,
-    triangulate_polygons,
-)
+from urbanbench.datasets.synthetic.city.polygons import LabelledTriangles
 
 SHARE_OF_KIND = {"box": 0.27, "ell": 0.13, "stepped": 0.12, "gable": 0.2, "hip": 0.12, "vault": 0.1, "round": 0.06}
 BUILDING_HEIGHTS_M = (6, 20)

@@ -1,0 +1,1 @@
+"""Footprints in, and building models out."""

@@ -1,0 +1,1 @@
+"""Building models from airborne LiDAR: outlines, roof planes, and closed solids."""

@@ -1,0 +1,43 @@
+"""From labelled cells to polygons whose corners are whole millimetres, and which still share their edges."""
+
+import numpy as np
+import shapely
+
+from urbanbench.benchmark.geometry.solids import STEP_M
+from urbanbench.methods.buildings.partition import ON_LINE_M, Partition, SharedSides
+
+OUTSIDE = -1
+TIE_BREAK = 0.0137  # so that two copies of a corner on a half step do not round apart
+
+
+def turned(xy: np.ndarray, angle: float) -> np.ndarray:
+    """Anticlockwise about the origin."""
+    cos = np.cos(angle)
+    sin = np.sin(angle)
+    return xy @ np.array([[cos, sin], [-sin, cos]])
+
+
+def faces_of(
+    partition: Partition, sides: SharedSides, labels: np.ndarray, angle: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The polygons that are not OUTSIDE, turned by `angle` and in steps of `STEP_M`; and their labels."""
+    edges = np.rint(turned(_borders(sides, labels), angle) / STEP_M + TIE_BREAK)
+    noded = shapely.unary_union(shapely.multilinestrings(shapely.linestrings(edges)), grid_size=1)
+    polygons = shapely.get_parts(shapely.polygonize([noded]))
+    inner_points = shapely.get_coordinates(shapely.point_on_surface(polygons))
+    polygon_labels = labels[partition.cells_at(turned(inner_points * STEP_M, -angle))]
+    is_kept = polygon_labels != OUTSIDE
+    return polygons[is_kept], polygon_labels[is_kept]
+
+
+def _borders(sides: SharedSides, labels: np.ndarray) -> np.ndarray:
+    """The sides between different labels. Those that follow each other between the same two are joined."""
+    pairs = labels[sides.cells]
+    is_border = pairs[:, 0] != pairs[:, 1]
+    pairs = pairs[is_border]
+    _, ends, lines = sides.select(is_border)
+    gaps = np.abs(ends[1:, 0] - ends[:-1, 1]).max(axis=1)
+    continues = (lines[1:] == lines[:-1]) & (pairs[1:] == pairs[:-1]).all(axis=1) & (gaps < 10 * ON_LINE_M)
+    is_first = np.append(True, ~continues)[: len(ends)]
+    is_last = np.append(~continues, True)[: len(ends)]
+    return np.stack([ends[is_first, 0], ends[is_last, 1]], axis=1)

@@ -1,0 +1,69 @@
+"""The methods `lod1` and `lod2`."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import shapely
+
+from urbanbench.benchmark.errors import UserError
+from urbanbench.benchmark.geometry.building_model import Building, Footprints
+from urbanbench.benchmark.geometry.plan_index import PlanIndex
+from urbanbench.benchmark.method import BuildingMethod
+from urbanbench.benchmark.system.threads import parallel_map
+from urbanbench.benchmark.timing import stage
+from urbanbench.benchmark.types import BUILDING_CODE, CLASS_FIELD, GROUND_CODE, Z_UP, BuildingsPrediction, Scene
+from urbanbench.methods.buildings.fitting import Fitter
+from urbanbench.methods.buildings.groups import connected_groups, link_cell
+from urbanbench.methods.buildings.outlines import trace_outlines
+from urbanbench.methods.buildings.roofs import RoofSettings
+from urbanbench.methods.ground.cells import point_spacing
+
+
+@dataclass(eq=False)
+class BuildingReconstruction(BuildingMethod):
+    roofs: RoofSettings | None = None  # None makes them flat
+
+    def predict(self, scene: Scene) -> BuildingsPrediction:
+        if tuple(scene.up) != Z_UP:
+            raise UserError("building models need z to be up")
+        scale = scene.metres_per_unit
+        with stage("index"):
+            codes = scene.fields[CLASS_FIELD]
+
+            def index_of(code: int) -> PlanIndex:
+                return PlanIndex(scene.points.compress(codes == code, axis=0) * scale)
+
+            roofs, ground = parallel_map(index_of, (BUILDING_CODE, GROUND_CODE))
+            spacing = point_spacing(roofs.points, 1.0) if len(roofs.points) else 1.0
+            fitter = Fitter(roofs, ground, spacing, self.roofs)
+        if scene.footprints:
+            footprints = replace(
+                scene.footprints, shapes=shapely.transform(scene.footprints.shapes, lambda xy: xy * scale)
+            )
+        else:
+            with stage("outlines"):
+                footprints = _traced_footprints(fitter)
+        with stage("solids"):
+            named_shapes = zip(footprints.ids.tolist(), footprints.shapes, strict=True)
+            buildings = parallel_map(lambda named: fitter.building(*named), named_shapes)
+        return BuildingsPrediction([_in_units(building, scale) for building in buildings])
+
+
+def _traced_footprints(fitter: Fitter) -> Footprints:
+    """Each is named after a point in it, so that its id does not depend on how a survey is tiled."""
+    points = fitter.roofs.points
+    shapes = []
+    if len(points):
+        groups = connected_groups(points, link_cell(fitter.spacing))
+
+        def trace(group: int) -> list[shapely.Polygon]:
+            own = points[groups.rows_of(group)]
+            return trace_outlines(own, fitter.ground, point_spacing(own, 1.0))
+
+        shapes = [shape for traced in parallel_map(trace, range(len(groups.starts) - 1)) for shape in traced]
+    inner_points = shapely.get_coordinates(shapely.point_on_surface(shapes))
+    return Footprints(np.array([f"building_{x:.1f}_{y:.1f}" for x, y in inner_points], str), np.array(shapes, object))
+
+
+def _in_units(building: Building, metres_per_unit: float) -> Building:
+    return replace(building, solids=[solid.transformed(1 / metres_per_unit, 0) for solid in building.solids])
