@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from urbanbench.benchmark.system.threads import kernel
+from urbanbench.methods.geometry.voxels import bounds_of
 
 EMPTY = -1
 SIDES = ((1, 0), (0, 1), (-1, 0), (0, -1))
@@ -24,9 +25,7 @@ class PlanRaster(NamedTuple):
 
     def cells_of(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A point outside gets the nearest."""
-        cells = ((points[:, :2] - self.corner) / self.cell).astype(int)
-        rows, columns = np.minimum(np.maximum(cells, 0), np.subtract(self.values.shape, 1)).T
-        return rows, columns
+        return _cells_of(points, self.corner, self.cell, self.values.shape)
 
     def centres(self, cells: np.ndarray) -> np.ndarray:
         return self.corner + (cells + 0.5) * self.cell
@@ -53,12 +52,32 @@ def highest_points(points: np.ndarray, low: np.ndarray, high: np.ndarray, cell: 
 
 def tops_around(points: np.ndarray, cell: float) -> np.ndarray:
     """For each point, the greatest z in its cell and in the eight around."""
-    raster = PlanRaster.over(points[:, :2].min(axis=0) - cell, points[:, :2].max(axis=0) + 2 * cell, cell)
+    raster = PlanRaster.over(*bounds_of(points), cell)
     rows, columns = raster.cells_of(points)
     _keep_highest(raster.values, rows, columns, points)
-    tops = np.append(points[:, 2], -np.inf)[raster.values]
-    tops[1:-1] = np.maximum(tops[1:-1], np.maximum(tops[:-2], tops[2:]))
-    return np.maximum(tops[rows, columns], np.maximum(tops[rows, columns - 1], tops[rows, columns + 1]))
+    return _tops_around(raster.values, rows, columns, points)
+
+
+@kernel
+def _cells_of(
+    points: np.ndarray, corner: np.ndarray, cell: float, shape: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    cells = np.empty((2, len(points)), np.int64)
+    for axis in range(2):
+        for i in range(len(points)):
+            cells[axis, i] = min(max(int((points[i, axis] - corner[axis]) / cell), 0), shape[axis] - 1)
+    return cells[0], cells[1]
+
+
+@kernel
+def _tops_around(highest: np.ndarray, rows: np.ndarray, columns: np.ndarray, points: np.ndarray) -> np.ndarray:
+    tops = np.full(len(points), -np.inf)
+    for i in range(len(points)):
+        for row in range(max(rows[i] - 1, 0), min(rows[i] + 2, highest.shape[0])):
+            for column in range(max(columns[i] - 1, 0), min(columns[i] + 2, highest.shape[1])):
+                if highest[row, column] != EMPTY:
+                    tops[i] = max(tops[i], points[highest[row, column], 2])
+    return tops
 
 
 @kernel

@@ -41,9 +41,9 @@ class CellCosts(NamedTuple):
 def cell_costs(
     partition: Partition, planes: np.ndarray, evidence: Evidence, raster: PlanRaster, heights: tuple[float, float]
 ) -> CellCosts:
-    centres = partition.centres()
+    centres = partition.centres
     rows, starts = group_rows(partition.cells_at(evidence.points), len(centres))
-    priors = np.column_stack([raster.values[raster.cells_of(centres)], PRIOR_COST * partition.areas()])
+    priors = np.column_stack([raster.values[raster.cells_of(centres)], PRIOR_COST * partition.areas])
     points = np.column_stack(evidence).take(rows, axis=0)
     return CellCosts(planes, points, starts, partition.corners, partition.starts, priors, heights)
 

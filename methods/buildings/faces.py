@@ -7,6 +7,7 @@ from urbanbench.benchmark.geometry.solids import STEP_M
 from urbanbench.methods.buildings.partition import ON_LINE_M, Partition, SharedSides
 
 OUTSIDE = -1
+MIN_SAFE_STEPS = 20
 TIE_BREAK = 0.0137  # so that two copies of a corner on a half step do not round apart
 
 
@@ -22,8 +23,12 @@ def faces_of(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The polygons that are not OUTSIDE, turned by `angle` and in steps of `STEP_M`; and their labels."""
     edges = np.rint(turned(_borders(sides, labels), angle) / STEP_M + TIE_BREAK)
-    noded = shapely.unary_union(shapely.multilinestrings(shapely.linestrings(edges)), grid_size=1)
-    polygons = shapely.get_parts(shapely.polygonize([noded]))
+    lines = shapely.linestrings(edges)
+    if (np.abs(edges[:, 1] - edges[:, 0]).max(axis=1) < MIN_SAFE_STEPS).any() or not shapely.is_simple(
+        shapely.multilinestrings(lines)
+    ):
+        lines = [shapely.unary_union(lines, grid_size=1)]  # snap rounding, which is slow
+    polygons = shapely.get_parts(shapely.polygonize(lines))
     inner_points = shapely.get_coordinates(shapely.point_on_surface(polygons))
     polygon_labels = labels[partition.cells_at(turned(inner_points * STEP_M, -angle))]
     is_kept = polygon_labels != OUTSIDE

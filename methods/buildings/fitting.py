@@ -7,10 +7,11 @@ import numpy as np
 import shapely
 
 from urbanbench.benchmark.geometry.building_model import FLAT_LOD, ROOF_LOD, Building
-from urbanbench.benchmark.geometry.plan_index import PlanIndex
+from urbanbench.benchmark.geometry.plan_index import PlanIndex, edges_of, is_inside, squared_distances_to
 from urbanbench.benchmark.geometry.solids import MAX_ERROR_M, STEP_M, Solid
 from urbanbench.methods.buildings.extrusion import extrude
 from urbanbench.methods.buildings.groups import link_cell
+from urbanbench.methods.buildings.planes import lower_quantile
 from urbanbench.methods.buildings.roofs import Roof, RoofSettings, Site, fit_roof
 from urbanbench.methods.geometry.voxels import voxelise
 
@@ -76,17 +77,18 @@ class Fitter:
         if covered_share < MIN_COVERED_SHARE:
             notes.append(f"only {covered_share:.0%} of it has building points")
 
+        walls = edges_of(part) * STEP_M
         for reach in GROUND_REACHES_M:
-            ground = self.ground.points_in(polygon.buffer(reach, quad_segs=1))
-            if len(ground) >= MIN_POINTS:
-                rank = int(FLOOR_QUANTILE * len(ground))
-                floor = np.partition(ground[:, 2], rank)[rank]
+            ground = self.ground.points_near(np.add(polygon.bounds, [-reach, -reach, reach, reach])) - origin
+            is_under = is_inside(ground, walls)
+            heights = ground[is_under | (squared_distances_to(ground, walls, 2 * reach) < reach**2), 2]
+            if len(heights) >= MIN_POINTS:
+                floor = lower_quantile(heights, FLOOR_QUANTILE)
                 break
         else:
-            floor = points[:, 2].min() - ASSUMED_WALL_M
+            floor = float(points[:, 2].min() - ASSUMED_WALL_M)
             notes.append(f"no ground is near, so its floor is put {ASSUMED_WALL_M:g} m under its lowest point")
-        inside = ground[shapely.contains_xy(polygon, ground[:, 0], ground[:, 1])]
-        return Site(part, points - origin, inside - origin, float(floor))
+        return Site(part, walls, points - origin, ground[is_under], floor)
 
     def _pitched(self, site: Site, notes: list[str]) -> list[Solid]:
         """None at all if no valid roof is found."""

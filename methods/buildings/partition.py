@@ -13,6 +13,10 @@ from urbanbench.benchmark.system.threads import kernel
 NO_LINE = -1
 ON_LINE_M = 1e-7
 
+# The columns of a table of sides: how far along its line each begins and ends, whether its cell is left of that line,
+# and the cell.
+LOW, HIGH, IS_LEFT, CELL = range(4)
+
 
 class Partition(NamedTuple):
     lines: np.ndarray  # of each segment: its direction's x and y, and the signed distance of the origin to its left
@@ -21,22 +25,11 @@ class Partition(NamedTuple):
     corners: np.ndarray  # (n, 2) of all the cells, each anticlockwise
     line_of_side: np.ndarray  # for the side that starts at each corner
     starts: np.ndarray  # of each cell's corners, and where the last end
+    centres: np.ndarray
+    areas: np.ndarray
 
     def cells_at(self, points: np.ndarray) -> np.ndarray:
         return _locate(self.lines, self.line_of_node, self.below_node, np.ascontiguousarray(points[:, :2]))
-
-    def centres(self) -> np.ndarray:
-        return np.add.reduceat(self.corners, self.starts[:-1]) / np.diff(self.starts)[:, None]
-
-    def next_corners(self) -> np.ndarray:
-        following = np.arange(1, len(self.corners) + 1)
-        following[self.starts[1:] - 1] = self.starts[:-1]
-        return self.corners[following]
-
-    def areas(self) -> np.ndarray:
-        x, y = self.corners.T
-        next_x, next_y = self.next_corners().T
-        return np.add.reduceat(x * next_y - y * next_x, self.starts[:-1]) / 2
 
 
 class SharedSides(NamedTuple):
@@ -56,24 +49,47 @@ def partition_by(segments: np.ndarray, low: np.ndarray, high: np.ndarray) -> Par
     directions = steps / np.hypot(*steps.T)[:, None]
     offsets = directions[:, 1] * segments[:, 0, 0] - directions[:, 0] * segments[:, 0, 1]
     lines = np.column_stack([directions, offsets])
-    return Partition(lines, *_cut(np.ascontiguousarray(segments), lines, *low, *high))
+    line_of_node, below_node, corners, line_of_side, starts = _cut(np.ascontiguousarray(segments), lines, *low, *high)
+    return Partition(lines, line_of_node, below_node, corners, line_of_side, starts, *_measure(corners, starts))
 
 
 def shared_sides(partition: Partition) -> SharedSides:
-    on_line = np.flatnonzero(partition.line_of_side != NO_LINE)
-    lines = partition.line_of_side[on_line]
-    cells = np.searchsorted(partition.starts, on_line, "right") - 1
-    directions = partition.lines[lines, :2]
-    firsts = np.einsum("ij,ij->i", partition.corners[on_line], directions)
-    lasts = np.einsum("ij,ij->i", partition.next_corners()[on_line], directions)
-    lows = np.minimum(firsts, lasts)
-    order = np.lexsort([lows, lines])
-    is_left = (firsts < lasts)[order]
-    pairs, spans = _overlaps(order[is_left], order[~is_left], lines, lows, np.maximum(firsts, lasts))
-    shared_lines = lines[pairs[:, 0]]
-    x, y, offsets = partition.lines[shared_lines].T[:, :, None]
-    ends = np.stack([spans * x + offsets * y, spans * y - offsets * x], axis=2)
-    return SharedSides(cells[pairs], ends, shared_lines)
+    spans = _spans(partition.corners, partition.starts, partition.line_of_side, partition.lines)
+    order = np.lexsort([spans[:, LOW], partition.line_of_side, spans[:, IS_LEFT]])
+    order = order[partition.line_of_side[order] != NO_LINE]
+    return SharedSides(*_overlaps(spans, order, partition.line_of_side, partition.lines))
+
+
+@kernel
+def _measure(corners: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean corner of each cell, and its area."""
+    centres = np.zeros((len(starts) - 1, 2))
+    areas = np.zeros(len(centres))
+    for cell in range(len(centres)):
+        previous = starts[cell + 1] - 1
+        for corner in range(starts[cell], starts[cell + 1]):
+            areas[cell] += (corners[previous, 0] + corners[corner, 0]) * (corners[corner, 1] - corners[previous, 1]) / 2
+            for axis in range(2):
+                centres[cell, axis] += corners[corner, axis] / (starts[cell + 1] - starts[cell])
+            previous = corner
+    return centres, areas
+
+
+@kernel
+def _spans(corners: np.ndarray, starts: np.ndarray, line_of_side: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    """A table with a row for each side."""
+    spans = np.empty((len(corners), 4))
+    for cell in range(len(starts) - 1):
+        for side in range(starts[cell], starts[cell + 1]):
+            following = side + 1 if side + 1 < starts[cell + 1] else starts[cell]
+            x, y, _ = lines[line_of_side[side]]
+            first = corners[side, 0] * x + corners[side, 1] * y
+            last = corners[following, 0] * x + corners[following, 1] * y
+            spans[side, LOW] = min(first, last)
+            spans[side, HIGH] = max(first, last)
+            spans[side, IS_LEFT] = first < last
+            spans[side, CELL] = cell
+    return spans
 
 
 @kernel
@@ -184,22 +200,34 @@ def _locate(lines: np.ndarray, line_of_node: np.ndarray, below_node: np.ndarray,
 
 @kernel
 def _overlaps(
-    lefts: np.ndarray, rights: np.ndarray, lines: np.ndarray, lows: np.ndarray, highs: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs of sides that overlap, and from where to where. Both lists are sorted by line, and then along it."""
-    pairs = np.empty((len(lines), 2), np.int64)
-    spans = np.empty((len(lines), 2))
-    count = next_left = next_right = 0
-    while next_left < len(lefts) and next_right < len(rights):
-        left = lefts[next_left]
-        right = rights[next_right]
-        pairs[count, 0] = left
-        pairs[count, 1] = right
-        spans[count, 0] = max(lows[left], lows[right])
-        spans[count, 1] = min(highs[left], highs[right])
-        count += lines[left] == lines[right] and spans[count, 1] - spans[count, 0] > ON_LINE_M
-        if (lines[left], highs[left]) < (lines[right], highs[right]):
+    spans: np.ndarray, order: np.ndarray, line_of_side: np.ndarray, lines: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The parts of `SharedSides`. `order` has the sides of right cells and then of left ones, by line and along it."""
+    cells = np.empty((len(order), 2), np.int64)
+    ends = np.empty((len(order), 2, 2))
+    shared_lines = np.empty(len(order), np.int64)
+    first_left = 0
+    while first_left < len(order) and not spans[order[first_left], IS_LEFT]:
+        first_left += 1
+    count = next_right = 0
+    next_left = first_left
+    while next_left < len(order) and next_right < first_left:
+        left = order[next_left]
+        right = order[next_right]
+        line = line_of_side[left]
+        low = max(spans[left, LOW], spans[right, LOW])
+        high = min(spans[left, HIGH], spans[right, HIGH])
+        if line == line_of_side[right] and high - low > ON_LINE_M:
+            x, y, offset = lines[line]
+            for end, along in enumerate((low, high)):
+                ends[count, end, 0] = along * x + offset * y
+                ends[count, end, 1] = along * y - offset * x
+            cells[count, 0] = spans[left, CELL]
+            cells[count, 1] = spans[right, CELL]
+            shared_lines[count] = line
+            count += 1
+        if (line, spans[left, HIGH]) < (line_of_side[right], spans[right, HIGH]):
             next_left += 1
         else:
             next_right += 1
-    return pairs[:count], spans[:count]
+    return cells[:count], ends[:count], shared_lines[:count]

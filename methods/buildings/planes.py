@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from urbanbench.benchmark.geometry.meshes import row_dots
 from urbanbench.benchmark.geometry.neighbours import neighbours_of
 from urbanbench.benchmark.system.threads import kernel
 from urbanbench.methods.buildings.borders import tops_around
@@ -23,6 +24,7 @@ from urbanbench.methods.geometry.union_find import find, union
 NO_PLANE = -1
 NEIGHBOURS = 10
 SMALL_NEIGHBOURS = 6
+MIN_SPACING_M = 0.1
 MIN_TOLERANCE_M = 0.1
 TOLERANCE_PER_THICKNESS = 4.0
 MAX_LINK_SPACINGS = 2.5
@@ -58,9 +60,10 @@ class Growth(NamedTuple):
 def find_planes(points: np.ndarray) -> RoofPoints:
     neighbours = neighbours_of(points, NEIGHBOURS)
     shapes = shapes_of_neighbours(points, neighbours)
-    reach = np.median(np.linalg.norm(points[neighbours[:, -1]] - points, axis=1))
-    spacing = float(reach * np.sqrt(np.pi / NEIGHBOURS))
-    tolerance = max(MIN_TOLERANCE_M, TOLERANCE_PER_THICKNESS * float(np.median(shapes.spreads[:, 2])))
+    reaches = points.take(neighbours[:, -1], axis=0) - points
+    spacing = (lower_quantile(row_dots(reaches, reaches), 0.5) * np.pi / NEIGHBOURS) ** 0.5
+    spacing = max(spacing, MIN_SPACING_M)
+    tolerance = max(MIN_TOLERANCE_M, TOLERANCE_PER_THICKNESS * lower_quantile(shapes.spreads[:, 2], 0.5))
     large = Growth(tolerance, MAX_LINK_SPACINGS * spacing, MIN_COSINE, MIN_POINTS, False)
     plane_of = _grow_regions(points, neighbours, shapes, np.argsort(shapes.spreads[:, 2]), large)
     for _ in range(ABSORBING_ROUNDS):
@@ -84,6 +87,12 @@ def find_planes(points: np.ndarray) -> RoofPoints:
     )
     numbers = np.append(np.where(is_roof, np.cumsum(is_roof) - 1, NO_PLANE), NO_PLANE)
     return RoofPoints(points, numbers[plane_of], moments[is_roof], is_level[is_roof], spacing)
+
+
+def lower_quantile(values: np.ndarray, share: float) -> float:
+    """`np.quantile` takes ten times as long on so few."""
+    rank = int(share * len(values))
+    return float(np.partition(values, rank)[rank])
 
 
 def _grow_among_rest(points: np.ndarray, plane_of: np.ndarray, is_rest: np.ndarray, growth: Growth) -> None:

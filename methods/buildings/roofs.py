@@ -7,18 +7,18 @@ import numpy as np
 import shapely
 from pydantic import Field
 
+from urbanbench.benchmark.geometry.plan_index import is_inside, squared_distances_to
 from urbanbench.benchmark.geometry.solids import STEP_M
 from urbanbench.benchmark.method import Part
-from urbanbench.benchmark.system.threads import kernel
 from urbanbench.methods.buildings.borders import Border, PlanRaster, cells_at_borders, highest_points, tops_around
 from urbanbench.methods.buildings.costs import MAX_DISTANCE_M, Evidence, cell_costs
 from urbanbench.methods.buildings.faces import OUTSIDE, faces_of, turned
 from urbanbench.methods.buildings.labelling import label_cells
 from urbanbench.methods.buildings.lines import roof_segments
 from urbanbench.methods.buildings.partition import partition_by, shared_sides
-from urbanbench.methods.buildings.planes import NO_PLANE, RoofPoints, find_planes
+from urbanbench.methods.buildings.planes import NO_PLANE, RoofPoints, find_planes, lower_quantile
 from urbanbench.methods.buildings.regularity import regular_planes, wall_frames
-from urbanbench.methods.geometry.voxels import means, voxelise
+from urbanbench.methods.geometry.voxels import bounds_of, means, voxelise
 
 MIN_VOXEL_M = 0.2
 MAX_VOXELS = 150_000  # on a flat roof; a larger one is thinned further
@@ -50,12 +50,13 @@ class Site(NamedTuple):
     """One polygon of a footprint, and what lies in it. It is in steps of `STEP_M`, and all else in metres near 0."""
 
     footprint: shapely.Polygon
+    walls: np.ndarray  # its edges
     points: np.ndarray
     ground: np.ndarray
     floor: float
 
     def flat_height(self) -> float:
-        return max(float(np.quantile(self.points[:, 2], FLAT_QUANTILE)), self.floor + 2 * MIN_WALL_M)
+        return max(lower_quantile(self.points[:, 2], FLAT_QUANTILE), self.floor + 2 * MIN_WALL_M)
 
 
 class Roof(NamedTuple):
@@ -68,7 +69,7 @@ def fit_roof(site: Site, settings: RoofSettings) -> Roof | None:
 
     The work is done in the frame of the longest walls, so that rasters run along them.
     """
-    walls = _walls_of(site.footprint) * STEP_M
+    walls = site.walls[np.argsort(-np.hypot(*(site.walls[:, 1] - site.walls[:, 0]).T), kind="stable")]
     frames = wall_frames(walls)
     angle = frames[0]
     frames = frames - angle
@@ -78,21 +79,18 @@ def fit_roof(site: Site, settings: RoofSettings) -> Roof | None:
     if roof.is_level.all():
         return None
 
-    def is_inside(xy: np.ndarray) -> np.ndarray:
-        return shapely.contains_xy(site.footprint, turned(xy, angle) / STEP_M)
-
     planes = regular_planes(roof.moments, roof.is_level, frames, settings.regularity)
     lowest = site.floor + MIN_WALL_M
     bare = len(planes)
     planes = np.vstack([planes, [0, 0, lowest], [0, 0, site.flat_height()]])
-    roof = _with_bare_ground(roof, _thinned(site.ground, -angle, voxel_size), lowest, bare)
+    if len(site.ground) >= MIN_BARE_POINTS:
+        roof = _with_bare_ground(roof, _thinned(site.ground, -angle, voxel_size), lowest, bare)
 
-    low = walls.min(axis=(0, 1))
-    high = walls.max(axis=(0, 1))
+    low, high = bounds_of(walls.reshape(-1, 2))
     raster, border = _view_from_above(roof, low, high)
-    segments = roof_segments(border.select(is_inside(border.positions)), planes, frames, raster.cell)
+    segments = roof_segments(border.select(is_inside(border.positions, walls)), planes, frames, raster.cell)
     partition = partition_by(np.concatenate([walls, segments]), low - 1, high + 1)
-    is_in_footprint = is_inside(partition.centres())
+    is_in_footprint = is_inside(partition.centres, walls)
 
     heights = (lowest, float(roof.points[:, 2].max() + MAX_OVERSHOOT_M))
     costs = cell_costs(partition, planes, _evidence(roof, walls, raster), raster, heights)
@@ -112,21 +110,12 @@ def _thinned(points: np.ndarray, angle: float, voxel_size: float) -> np.ndarray:
 
 def _with_bare_ground(roof: RoofPoints, ground: np.ndarray, floor: float, plane: int) -> RoofPoints:
     """The ground points that have no roof near them join as points on that plane."""
-    if len(ground) < MIN_BARE_POINTS:
-        return roof
     sunk = np.column_stack([ground[:, :2], np.full(len(ground), floor)])
     tops = tops_around(np.vstack([sunk, roof.points]), roof.spacing)
     bare = sunk[tops[: len(sunk)] <= floor]
     if len(bare) < MIN_BARE_POINTS:
         return roof
     return roof._replace(points=np.vstack([roof.points, bare]), plane_of=np.append(roof.plane_of, [plane] * len(bare)))
-
-
-def _walls_of(footprint: shapely.Polygon) -> np.ndarray:
-    """(n, 2, 2), the longest first."""
-    corners, ring_of = shapely.get_coordinates(shapely.get_rings(footprint), return_index=True)
-    walls = np.stack([corners[:-1], corners[1:]], axis=1)[ring_of[:-1] == ring_of[1:]]
-    return walls[np.argsort(-np.hypot(*(walls[:, 1] - walls[:, 0]).T), kind="stable")]
 
 
 def _view_from_above(roof: RoofPoints, low: np.ndarray, high: np.ndarray) -> tuple[PlanRaster, Border]:
@@ -148,7 +137,7 @@ def _view_from_above(roof: RoofPoints, low: np.ndarray, high: np.ndarray) -> tup
 
 def _evidence(roof: RoofPoints, walls: np.ndarray, raster: PlanRaster) -> Evidence:
     """Near an outer wall, a point may belong to the wall or to the neighbour's roof."""
-    to_walls = _squared_distances_to_walls(roof.points, walls)
+    to_walls = squared_distances_to(roof.points, walls, MAX_DISTANCE_M)
     weights = np.where(roof.plane_of == NO_PLANE, STRAY_WEIGHT, 1.0) * roof.spacing**2
     weights[to_walls < EDGE_M**2] *= EDGE_WEIGHT
     weights[_is_between_large_planes(raster)[raster.cells_of(roof.points)]] *= BORDER_WEIGHT
@@ -164,18 +153,3 @@ def _is_between_large_planes(raster: PlanRaster) -> np.ndarray:
     are_large = is_large[raster.values[rows, columns]].all(axis=0)
     is_between[rows[:, are_large], columns[:, are_large]] = True
     return is_between
-
-
-@kernel
-def _squared_distances_to_walls(points: np.ndarray, walls: np.ndarray) -> np.ndarray:
-    least = np.full(len(points), MAX_DISTANCE_M**2)
-    for wall in range(len(walls)):
-        start_x, start_y = walls[wall, 0]
-        along_x = walls[wall, 1, 0] - start_x
-        along_y = walls[wall, 1, 1] - start_y
-        for i in range(len(points)):
-            x = points[i, 0] - start_x
-            y = points[i, 1] - start_y
-            share = min(max((x * along_x + y * along_y) / (along_x**2 + along_y**2), 0.0), 1.0)
-            least[i] = min(least[i], (x - share * along_x) ** 2 + (y - share * along_y) ** 2)
-    return least
