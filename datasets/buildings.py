@@ -1,4 +1,4 @@
-"""Classified airborne LiDAR with footprints, for the task `buildings`. There the classes are input, not ground truth."""
+"""Classified airborne LiDAR with footprints, for the task `buildings`. Its classes are input, not ground truth."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Confidence intervals and paired tests, from a bootstrap over a board's blocks: its facades, photos, tiles or buildings.
+"""Confidence intervals and paired tests, from a bootstrap over a board's blocks: facades, photos, tiles or buildings.
 
 A resample is given as the number of times that each block was drawn, so one matrix product scores all resamples.
 """

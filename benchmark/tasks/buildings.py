@@ -70,9 +70,7 @@ class BuildingsTask(Task[BuildingSolver]):
 
     def check_values(self, arrays: list[np.ndarray]) -> None:
         super().check_values(arrays)
-        require(
-            arrays[1].all(), "some solids are not closed, face inwards, or have faces that are warped or not simple"
-        )
+        require(arrays[1].all(), "some solids are open or face inwards, or have faces that are warped or not simple")
 
 
 @dataclass

@@ -14,6 +14,7 @@ import shapely
 from urbanbench.benchmark.geometry.solids import STEP_M, Solid
 
 SAME_HEIGHT_STEPS = 8  # rounding a ridge's ends parts its two faces by less
+STRAIGHT_STEPS = 2  # a corner that is nearer to the line between its neighbours is none
 PATCH_STEPS = 20
 GROUND = -1  # the face outside the footprint
 
@@ -26,8 +27,8 @@ def extrude(footprint: shapely.Polygon, faces: np.ndarray, planes: np.ndarray, f
     """`planes` has a row for each face. It and `floor` are in metres, as the solid is."""
     plan = _Plan(faces, planes, floor)
     if pinches := list(plan.pinches()):
-        for corner, highest in pinches:
-            faces = _with_patch(faces, highest, corner)
+        for corner, winner in pinches:
+            faces = _with_patch(faces, winner, corner)
         parts, face_of_part = shapely.get_parts(faces, return_index=True)
         is_polygon = shapely.area(parts) > 0
         plan = _Plan(parts[is_polygon], planes[face_of_part[is_polygon]], floor)
@@ -37,16 +38,24 @@ def extrude(footprint: shapely.Polygon, faces: np.ndarray, planes: np.ndarray, f
     return Solid.of(polygons).transformed(STEP_M, 0)
 
 
-def _with_patch(faces: np.ndarray, highest: int, corner: Corner) -> np.ndarray:
-    """The highest face takes a small square about the corner."""
+def _with_patch(faces: np.ndarray, winner: int, corner: Corner) -> np.ndarray:
+    """One face, which may be the ground, takes a small square about the corner."""
     x, y = corner
     square = shapely.box(x - PATCH_STEPS, y - PATCH_STEPS, x + PATCH_STEPS, y + PATCH_STEPS)
     touched = shapely.intersects(faces, square)
     cut = shapely.intersection(faces[touched], square, grid_size=1)
     patched = faces.copy()
     patched[touched] = shapely.difference(faces[touched], square, grid_size=1)
-    patched[highest] = shapely.union_all([patched[highest], *cut[shapely.area(cut) > 0]], grid_size=1)
+    if winner != GROUND:
+        patched[winner] = shapely.union_all([patched[winner], *cut[shapely.area(cut) > 0]], grid_size=1)
     return patched
+
+
+def _is_straight(before: Corner, corner: Corner, after: Corner) -> bool:
+    inward = complex(*corner) - complex(*before)
+    outward = complex(*after) - complex(*corner)
+    is_near_line = abs((inward.conjugate() * outward).imag) <= STRAIGHT_STEPS * abs(inward + outward)
+    return is_near_line and min(abs(inward), abs(outward)) > 2 * STRAIGHT_STEPS
 
 
 class _Plan:
@@ -88,7 +97,7 @@ class _Plan:
         return self.face_left_of.get((end, start), GROUND)
 
     def pinches(self) -> Iterator[tuple[Corner, int]]:
-        """Where four walls would share a vertical edge, as amid a chessboard; and the highest face there."""
+        """Where four walls would share a vertical edge, as amid a chessboard; and which face is to fill it."""
         drops = defaultdict(list)
         for (start, end), face in self.face_left_of.items():
             heights = self.heights[start]
@@ -99,7 +108,8 @@ class _Plan:
         for corner, spans in drops.items():
             if any(low < high for (_, high), (low, _) in pairwise(sorted(spans))):
                 heights = self.heights[corner]
-                yield corner, max(heights, key=heights.__getitem__)
+                outline_touches_itself = sum(low == self.floor for low, _ in spans) > 1
+                yield corner, GROUND if outline_touches_itself else max(heights, key=heights.__getitem__)
 
     def split_crossings(self) -> None:
         """Where two faces swap places along an edge, it gets a corner, or their wall would cross itself."""
@@ -150,7 +160,11 @@ class _Plan:
         walls = []
         for ring in self._outlines():
             faces = [self.face_left_of[edge] for edge in pairwise([*ring, ring[0]])]
-            turns = [i for i, corner in enumerate(ring) if corner in footprint_corners or faces[i - 1] == faces[i]]
+            turns = []
+            for i, corner in enumerate(ring):
+                only_parts_faces = corner not in footprint_corners and faces[i - 1] != faces[i]
+                if not (only_parts_faces and _is_straight(ring[i - 1], corner, ring[(i + 1) % len(ring)])):
+                    turns.append(i)
             floor.append([(*ring[i], self.floor) for i in reversed(turns)])
             for first, last in pairwise([turns[-1] - len(ring), *turns] if turns else []):
                 wall = self._column(ring[first], faces[first], GROUND) + self._column(

@@ -5,9 +5,10 @@ import shapely
 
 from urbanbench.benchmark.geometry.solids import STEP_M
 from urbanbench.methods.buildings.partition import ON_LINE_M, Partition, SharedSides
+from urbanbench.methods.geometry.union_find import find, union
 
 OUTSIDE = -1
-MIN_SAFE_STEPS = 20
+MIN_EDGE_STEPS = 5
 TIE_BREAK = 0.0137  # so that two copies of a corner on a half step do not round apart
 
 
@@ -23,16 +24,27 @@ def faces_of(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The polygons that are not OUTSIDE, turned by `angle` and in steps of `STEP_M`; and their labels."""
     edges = np.rint(turned(_borders(sides, labels), angle) / STEP_M + TIE_BREAK)
-    lines = shapely.linestrings(edges)
-    if (np.abs(edges[:, 1] - edges[:, 0]).max(axis=1) < MIN_SAFE_STEPS).any() or not shapely.is_simple(
-        shapely.multilinestrings(lines)
-    ):
+    lines = shapely.linestrings(_without_short_edges(edges))
+    if not shapely.is_simple(shapely.multilinestrings(lines)):
         lines = [shapely.unary_union(lines, grid_size=1)]  # snap rounding, which is slow
     polygons = shapely.get_parts(shapely.polygonize(lines))
     inner_points = shapely.get_coordinates(shapely.point_on_surface(polygons))
     polygon_labels = labels[partition.cells_at(turned(inner_points * STEP_M, -angle))]
     is_kept = polygon_labels != OUTSIDE
     return polygons[is_kept], polygon_labels[is_kept]
+
+
+def _without_short_edges(edges: np.ndarray) -> np.ndarray:
+    """Their ends become one. Rounded heights would fold a steep face at such an edge."""
+    is_short = np.abs(edges[:, 1] - edges[:, 0]).max(axis=1) < MIN_EDGE_STEPS
+    if not is_short.any():
+        return edges
+    corners, ends = np.unique(edges.view(complex)[..., 0], return_inverse=True)
+    parents = np.arange(len(corners), dtype=np.int32)
+    for first, second in ends[is_short].tolist():
+        union(parents, first, second)
+    roots = np.array([find(parents, corner) for corner in range(len(corners))])[ends]
+    return corners[roots[roots[:, 0] != roots[:, 1]]].view(float).reshape(-1, 2, 2)
 
 
 def _borders(sides: SharedSides, labels: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """From one footprint to one building. It ends with valid solids or with a note that says why not."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import shapely
@@ -9,7 +9,7 @@ import shapely
 from urbanbench.benchmark.geometry.building_model import FLAT_LOD, ROOF_LOD, Building
 from urbanbench.benchmark.geometry.plan_index import PlanIndex, edges_of, is_inside, squared_distances_to
 from urbanbench.benchmark.geometry.solids import MAX_ERROR_M, STEP_M, Solid
-from urbanbench.methods.buildings.extrusion import extrude
+from urbanbench.methods.buildings.extrusion import STRAIGHT_STEPS, extrude
 from urbanbench.methods.buildings.groups import link_cell
 from urbanbench.methods.buildings.planes import lower_quantile
 from urbanbench.methods.buildings.roofs import Roof, RoofSettings, Site, fit_roof
@@ -17,14 +17,13 @@ from urbanbench.methods.geometry.voxels import voxelise
 
 MIN_POINTS = 3
 MIN_PART_M2 = 0.5
-STRAIGHT_STEPS = 2  # a corner that is nearer to the line between its neighbours is none
 PARTING_STEPS = 5  # by which rings that touch are moved apart
 GROUND_REACHES_M = (3.0, 15.0, 50.0)
 FLOOR_QUANTILE = 0.05
 ASSUMED_WALL_M = 3.0  # under the lowest point, where no ground is known
 MIN_NOTED_SHARE = 0.05  # of a footprint that is left out
 MIN_COVERED_SHARE = 0.5
-RETRY_FACTORS = (1.0, 1.5, 4.0)  # of the costs of faces and steps
+COARSENESS_OF_TRIES = (1.0, 1.2, 1.6)  # other voxels give other lines, and so miss a rare degenerate corner
 
 
 @dataclass
@@ -93,9 +92,8 @@ class Fitter:
     def _pitched(self, site: Site, notes: list[str]) -> list[Solid]:
         """None at all if no valid roof is found."""
         assert self.settings
-        for factor in RETRY_FACTORS:
-            costs = {"face_cost": factor * self.settings.face_cost, "step_cost": factor * self.settings.step_cost}
-            roof = fit_roof(site, replace(self.settings, **costs))
+        for coarseness in COARSENESS_OF_TRIES:
+            roof = fit_roof(site, self.settings, coarseness)
             if roof is None:
                 notes.append("its points show no roof plane")
                 return []

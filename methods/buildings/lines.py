@@ -3,11 +3,13 @@
 Lengths are in cells of the raster that the border came from. Segments are (n, 2, 2), in metres.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from urbanbench.benchmark.system.threads import kernel
 from urbanbench.methods.buildings.borders import Border
-from urbanbench.methods.buildings.regularity import QUARTER_TURN
+from urbanbench.methods.buildings.regularity import QUARTER_TURN, turn_to_frame
 
 RIDGE_BAND = 1.3
 BAND = 0.8  # either side of a line
@@ -21,10 +23,20 @@ LONG_ENOUGH = 2.5
 FREE_ANGLES = 48
 MIN_FREE_LENGTH = 5.0
 FREE_GAIN = 1.5  # how much longer a line in no frame must be than the best in one
+MIN_SLOPE = 0.1
 SAME_LINE = 0.5
 ALIGNED_GAP = 20.0
 
 Segment = tuple[float, float, float, float, float]  # the normal's angle, the offset, the two ends along it, the support
+
+
+class BorderGroups(NamedTuple):
+    """A group is the sides between two planes that lie on their ridge, or those that do not."""
+
+    starts: np.ndarray
+    is_ridge: np.ndarray
+    differences: np.ndarray  # between the two planes
+    frames: np.ndarray  # in which its steps are looked for first
 
 
 def roof_segments(border: Border, planes: np.ndarray, frames: np.ndarray, cell: float) -> np.ndarray:
@@ -32,20 +44,14 @@ def roof_segments(border: Border, planes: np.ndarray, frames: np.ndarray, cell: 
     differences = planes[border.labels[:, 0]] - planes[border.labels[:, 1]]
     rises = np.einsum("ij,ij->i", differences[:, :2], border.positions) + differences[:, 2]
     is_ridge = np.abs(rises) < RIDGE_BAND * cell * np.hypot(differences[:, 0], differences[:, 1])
-    pairs = border.labels @ [len(planes), 1]
-    order = np.argsort(2 * pairs + is_ridge, kind="stable")
-    border = border.select(order)
-    starts = np.flatnonzero(np.diff((2 * pairs + is_ridge)[order], prepend=-1, append=-1))
-    found = _segments_of_groups(
-        border.positions / cell,
-        border.normals,
-        starts,
-        is_ridge[order],
-        differences[order] / [1, 1, cell],
-        frames,
-        LENGTH_SHARE,
-        LONG_ENOUGH,
-    )
+    groups = 2 * (border.labels @ [len(planes), 1]) + is_ridge
+    order = np.argsort(groups, kind="stable")
+    positions, normals, labels = border.select(order)
+    starts = np.flatnonzero(np.diff(groups[order], prepend=-1, append=-1))
+    firsts = order[starts[:-1]]
+    own_frames = _frames_of_pairs(planes, labels[starts[:-1]], frames)
+    by_group = BorderGroups(starts, is_ridge[firsts], differences[firsts] / [1, 1, cell], own_frames)
+    found = _segments_of_groups(positions / cell, normals, by_group, frames, LENGTH_SHARE, LONG_ENOUGH)
     ridges, steps = (each[np.argsort(-each[:, -1], kind="stable")] for each in found)
     _align(steps)
     return _end_points(np.vstack([ridges, steps])) * cell
@@ -53,13 +59,24 @@ def roof_segments(border: Border, planes: np.ndarray, frames: np.ndarray, cell: 
 
 def outline_segments(border: Border, cell: float, min_sides: float) -> np.ndarray:
     """The main frame is the raster's own."""
-    count = len(border.positions)
-    one_group = (np.array([0, count]), np.zeros(count, bool), np.zeros((count, 3)))
-    _, walls = _segments_of_groups(
-        border.positions / cell, border.normals.copy(), *one_group, np.zeros(1), 1.0, min_sides
-    )
+    frames = np.zeros(1)
+    one_group = BorderGroups(np.array([0, len(border.positions)]), np.zeros(1, bool), np.zeros((1, 3)), frames)
+    _, walls = _segments_of_groups(border.positions / cell, border.normals.copy(), one_group, frames, 1.0, min_sides)
     _align(walls)
     return _end_points(walls) * cell
+
+
+@kernel
+def _frames_of_pairs(planes: np.ndarray, pairs: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """The building's frame that is nearest to the way that the first plane falls. If it is flat, the main one."""
+    chosen = np.full(len(pairs), frames[0])
+    for index in range(len(pairs)):
+        a, b, _ = planes[pairs[index, 0]]
+        fall = np.arctan2(b, a)
+        for frame in frames:
+            if np.hypot(a, b) > MIN_SLOPE and abs(turn_to_frame(fall, frame)) < abs(turn_to_frame(fall, chosen[index])):
+                chosen[index] = frame
+    return chosen
 
 
 def _end_points(segments: np.ndarray) -> np.ndarray:
@@ -73,25 +90,24 @@ def _end_points(segments: np.ndarray) -> np.ndarray:
 def _segments_of_groups(
     positions: np.ndarray,
     normals: np.ndarray,
-    starts: np.ndarray,
-    is_ridge: np.ndarray,
-    differences: np.ndarray,
+    groups: BorderGroups,
     frames: np.ndarray,
     length_share: float,
     long_enough: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The ridges and the steps, as rows of `Segment`. `differences` are those of the two planes.
+    """The ridges and the steps, as rows of `Segment`.
 
     A step needs a share of the length of its group, or else to be long enough.
     """
+    starts = groups.starts
     ridges = np.empty((len(starts), 5))
     steps = np.empty((len(positions), 5))
     ridge_count = step_count = 0
     for group in range(len(starts) - 1):
         start = starts[group]
         stop = starts[group + 1]
-        if is_ridge[start]:
-            a, b, c = differences[start]
+        if groups.is_ridge[group]:
+            a, b, c = groups.differences[group]
             angle = np.arctan2(b, a)
             along = _across(positions[start:stop], angle + QUARTER_TURN)
             _store((angle, -c / np.hypot(a, b), along.min(), along.max(), float(stop - start)), ridges[ridge_count])
@@ -99,7 +115,7 @@ def _segments_of_groups(
             continue
         min_length = min(max(MIN_LENGTH, length_share * (stop - start)), long_enough)
         while start < stop:
-            segment, is_on = _longest_segment(positions[start:stop], normals[start:stop], frames)
+            segment, is_on = _longest_segment(positions[start:stop], normals[start:stop], groups.frames[group], frames)
             if segment[-1] < min_length:
                 break
             _store(segment, steps[step_count])
@@ -138,10 +154,12 @@ def _across(vectors: np.ndarray, angle: float) -> np.ndarray:
 
 
 @kernel
-def _longest_segment(positions: np.ndarray, normals: np.ndarray, frames: np.ndarray) -> tuple[Segment, np.ndarray]:
+def _longest_segment(
+    positions: np.ndarray, normals: np.ndarray, own_frame: float, frames: np.ndarray
+) -> tuple[Segment, np.ndarray]:
     """Also gives the mask of the sides that lie on it."""
-    axes = np.array([frame + quarter * QUARTER_TURN for frame in frames for quarter in range(4)])
-    angle, offset = _strongest_line(positions, normals, axes)
+    own_axes = np.array([own_frame + quarter * QUARTER_TURN for quarter in range(4)])
+    angle, offset = _strongest_line(positions, normals, own_axes)
     regular, is_on = _longest_run(positions, normals, angle, offset)
     needed = max(FREE_GAIN * regular[-1], MIN_FREE_LENGTH)
     if len(positions) < needed:
@@ -156,7 +174,7 @@ def _longest_segment(positions: np.ndarray, normals: np.ndarray, frames: np.ndar
             free, is_on_free = _longest_run(positions, normals, angle, offset)
     if free[-1] < needed:
         return regular, is_on
-    for axis in axes:
+    for axis in [frame + quarter * QUARTER_TURN for frame in frames for quarter in range(4)]:
         turn = (axis - angle + np.pi) % (2 * np.pi) - np.pi
         if abs(turn) * free[-1] < 2 * BAND:  # a frame's line fits too, and was only outvoted by scattered sides
             along = _across(positions, axis)

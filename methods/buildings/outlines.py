@@ -10,7 +10,6 @@ from scipy import ndimage
 
 from urbanbench.benchmark.geometry.plan_index import PlanIndex
 from urbanbench.benchmark.geometry.solids import STEP_M
-from urbanbench.benchmark.system.threads import kernel
 from urbanbench.methods.buildings.borders import Border, PlanRaster, cells_at_borders
 from urbanbench.methods.buildings.costs import Evidence, cell_costs
 from urbanbench.methods.buildings.faces import OUTSIDE, faces_of, turned
@@ -18,6 +17,7 @@ from urbanbench.methods.buildings.labelling import label_cells
 from urbanbench.methods.buildings.lines import OVERSHOOT, outline_segments
 from urbanbench.methods.buildings.partition import partition_by, shared_sides
 from urbanbench.methods.buildings.regularity import QUARTER_TURN
+from urbanbench.methods.buildings.walls import MAX_EAVES_M, snap_to_walls
 from urbanbench.methods.geometry.voxels import bounds_of
 
 MIN_AREA_M2 = 5.0
@@ -31,8 +31,6 @@ MAX_UNSEEN_M2 = 150.0  # a smaller hole with no ground in it is a dark or glass 
 ANGLES = 180
 MAX_ANGLE_SAMPLES = 3000
 BAND_CELLS = 1.6
-SNAP_CELLS = 2
-OUTERMOST_CELLS = 0.2  # the depth of the strip whose points a wall is put on, and how far outside them
 MIN_WALL_M = 1.0
 WALL_COST = 0.2  # square metres on the wrong side that are worth a metre of wall
 MAX_JOG_M = 0.1
@@ -53,8 +51,8 @@ def trace_outlines(points: np.ndarray, ground: PlanIndex, spacing: float) -> lis
     _fill_holes(mask, turned(ground.points_near(bounds.ravel())[:, :2] - origin, -angle))
 
     segments = outline_segments(_border_of(mask), BAND_CELLS * cell, MIN_WALL_M / cell)
-    is_near_border = ndimage.minimum_filter(mask.values, 2 * SNAP_CELLS + 1)[mask.cells_of(xy)] == 0
-    _snap_to_points(segments, xy[is_near_border], cell, OVERSHOOT * BAND_CELLS * cell)
+    is_near_border = ndimage.minimum_filter(mask.values, 2 * int(MAX_EAVES_M / cell) + 5)[mask.cells_of(xy)] == 0
+    snap_to_walls(segments, np.column_stack([xy, points[:, 2]])[is_near_border], cell, OVERSHOOT * BAND_CELLS * cell)
     low = mask.corner
     high = low + np.multiply(mask.values.shape, cell)
     inner = np.array([low, high]) + np.array([[cell], [-cell]])
@@ -92,28 +90,6 @@ def _fill_holes(mask: PlanRaster, ground: np.ndarray) -> None:
     is_filled = areas < np.where(has_ground, MIN_COURTYARD_M2, MAX_UNSEEN_M2)
     is_filled[hole_of[0, 0]] = False
     mask.values[is_filled[hole_of]] = 1
-
-
-@kernel
-def _snap_to_points(segments: np.ndarray, xy: np.ndarray, cell: float, overshoot: float) -> None:
-    """In place. The mask reaches beyond the points, so each wall moves in to the outermost. They lie to its right."""
-    for segment in segments:
-        length = np.hypot(segment[1, 0] - segment[0, 0], segment[1, 1] - segment[0, 1])
-        along_x = (segment[1, 0] - segment[0, 0]) / length
-        along_y = (segment[1, 1] - segment[0, 1]) / length
-        depths = []
-        for i in range(len(xy)):
-            x = xy[i, 0] - segment[0, 0]
-            y = xy[i, 1] - segment[0, 1]
-            depth = x * along_y - y * along_x
-            if overshoot <= x * along_x + y * along_y <= length - overshoot and -cell / 2 < depth < SNAP_CELLS * cell:
-                depths.append(depth)
-        rank = int(OUTERMOST_CELLS * (length - 2 * overshoot) / cell)
-        if rank < len(depths):
-            shift = sorted(depths)[rank] - OUTERMOST_CELLS * cell
-            for end in range(2):
-                segment[end, 0] += shift * along_y
-                segment[end, 1] -= shift * along_x
 
 
 def _border_of(mask: PlanRaster) -> Border:

@@ -34,7 +34,7 @@ def _frames(angles: np.ndarray, lengths: np.ndarray) -> np.ndarray:
             total = 0.0
             turn = 0.0
             for other in range(len(angles)):
-                difference = _turn_to_frame(angle, angles[other])
+                difference = turn_to_frame(angle, angles[other])
                 if abs(difference) < SAME_DIRECTION_RAD:
                     total += lengths[other]
                     turn += lengths[other] * difference
@@ -44,13 +44,13 @@ def _frames(angles: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         if count and most < MIN_FRAME_LENGTH_M:
             return frames[:count]
         for other in range(len(angles)):
-            if abs(_turn_to_frame(frames[count], angles[other])) < SAME_DIRECTION_RAD:
+            if abs(turn_to_frame(frames[count], angles[other])) < SAME_DIRECTION_RAD:
                 lengths[other] = 0
     return frames
 
 
 @kernel
-def _turn_to_frame(angle: float, frame: float) -> float:
+def turn_to_frame(angle: float, frame: float) -> float:
     """From an angle to the nearest of a frame's four axes."""
     return (frame - angle + QUARTER_TURN / 2) % QUARTER_TURN - QUARTER_TURN / 2
 
@@ -103,7 +103,7 @@ def _shared_gradient(
     angle = np.arctan2(b, a)
     slope = np.hypot(a, b)
     for direction in directions:
-        axis = angle + _turn_to_frame(angle, direction)
+        axis = angle + turn_to_frame(angle, direction)
         if squared_shift(axis, slope) < allowed:
             angle = axis
             break

@@ -64,7 +64,7 @@ class Roof(NamedTuple):
     planes: np.ndarray  # of each, in metres
 
 
-def fit_roof(site: Site, settings: RoofSettings) -> Roof | None:
+def fit_roof(site: Site, settings: RoofSettings, coarseness: float = 1.0) -> Roof | None:
     """None if the points show no plane. Where they show only the ground, the footprint gets no roof.
 
     The work is done in the frame of the longest walls, so that rasters run along them.
@@ -74,7 +74,7 @@ def fit_roof(site: Site, settings: RoofSettings) -> Roof | None:
     angle = frames[0]
     frames = frames - angle
     walls = turned(walls, -angle)
-    voxel_size = max(MIN_VOXEL_M, STEP_M * np.sqrt(site.footprint.area / MAX_VOXELS))
+    voxel_size = coarseness * max(MIN_VOXEL_M, STEP_M * np.sqrt(site.footprint.area / MAX_VOXELS))
     roof = find_planes(_thinned(site.points, -angle, voxel_size))
     if roof.is_level.all():
         return None
