@@ -14,6 +14,11 @@ from urbanbench.methods.geometry.voxels import group_rows
 
 MEETING_M = 1e-4  # planes that are this near at both ends of a side meet in it
 RIDGE_SHARE = 0.15  # of a step's cost
+COST_PER_HEIGHT = 1.5  # what each metre of a step's height adds to its cost, so that there are no thin fins
+MAX_PAID_M = 6.0  # of that height
+MAX_SAVING = (
+    1.0  # by a shorter border. A face that fits better by more is not even tried, which saves most of the time.
+)
 MAX_ROUNDS = 8
 MAX_SWEEPS = 20
 MIN_GAIN = 1e-9
@@ -21,7 +26,7 @@ CACHE_SLOTS = 16  # for the costs of each cell
 
 
 def label_cells(costs: CellCosts, sides: SharedSides, step_cost: float, face_cost: float) -> np.ndarray:
-    """`step_cost` is for a metre."""
+    """`step_cost` is for a metre of a step with next to no height."""
     rows, starts = group_rows(sides.cells.ravel(), len(costs.priors))
     ends = sides.ends[rows // 2]
     step_costs = step_cost * np.hypot(*(ends[:, 1] - ends[:, 0]).T)
@@ -62,7 +67,10 @@ def _search(
             c = planes[label, 2] - planes[other, 2]
             first = a * ends[side, 0, 0] + b * ends[side, 0, 1] + c
             last = a * ends[side, 1, 0] + b * ends[side, 1, 1] + c
-            cost = step_costs[side] * (1 if max(abs(first), abs(last)) > MEETING_M else RIDGE_SHARE)
+            height = max(abs(first), abs(last))
+            cost = step_costs[side] * (
+                1 + min(height, MAX_PAID_M) * COST_PER_HEIGHT if height > MEETING_M else RIDGE_SHARE
+            )
         return cost
 
     def change_by(cell: int, label: int) -> float:
@@ -146,7 +154,7 @@ def _search(
             size, label_count, border_cost = gather_face(seed, round_number)
             for index in range(size):
                 is_unsettled[face[index]] = False
-            if not could_go(size, label_count, face_cost + border_cost):
+            if not could_go(size, label_count, face_cost + min(border_cost, MAX_SAVING)):
                 continue
             own = labels[seed]
             least = face_cost

@@ -30,10 +30,10 @@ MIN_COURTYARD_M2 = 4.0
 MAX_UNSEEN_M2 = 150.0  # a smaller hole with no ground in it is a dark or glass roof
 ANGLES = 180
 MAX_ANGLE_SAMPLES = 3000
-BAND_CELLS = 1.6
+BAND_CELLS = 2.0
 MIN_WALL_M = 1.0
-WALL_COST = 0.2  # square metres on the wrong side that are worth a metre of wall
-MAX_JOG_M = 0.1
+WALL_COST = 0.2  # as a step's cost: a metre of wall is worth half a square metre on the wrong side
+MAX_JOG_M = 0.2
 LEVELS = np.array([[0.0, 0.0, 0.0], [0.0, 0.0, 1.0]])  # as planes: outside, and inside
 
 

@@ -41,8 +41,8 @@ Cost = Annotated[float, Field(ge=0)]
 class RoofSettings(Part):
     """Costs are squared distances from the points, summed over their area: a square metre a metre off costs 1."""
 
-    face_cost: Cost = 0.22
-    step_cost: Cost = 0.012  # of a metre of wall between two faces
+    face_cost: Cost = 0.2
+    step_cost: Cost = 0.012  # of a metre of step between two faces; a high one costs more
     regularity: Cost = 1.0  # 0 leaves each plane as its own points have it
 
 
