@@ -9,6 +9,7 @@ from urbanbench.methods.geometry.union_find import find, union
 
 OUTSIDE = -1
 MIN_EDGE_STEPS = 5
+MIN_WIDTH_STEPS = 2  # a narrower spike is closed
 TIE_BREAK = 0.0137  # so that two copies of a corner on a half step do not round apart
 
 
@@ -24,10 +25,10 @@ def faces_of(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The polygons that are not OUTSIDE, turned by `angle` and in steps of `STEP_M`; and their labels."""
     edges = np.rint(turned(_borders(sides, labels), angle) / STEP_M + TIE_BREAK)
-    lines = shapely.linestrings(_without_short_edges(edges))
-    if not shapely.is_simple(shapely.multilinestrings(lines)):
-        lines = [shapely.unary_union(lines, grid_size=1)]  # snap rounding, which is slow
-    polygons = shapely.get_parts(shapely.polygonize(lines))
+    lines = shapely.multilinestrings(shapely.linestrings(_without_short_edges(edges)))
+    if shapely.minimum_clearance(lines) < MIN_WIDTH_STEPS or not shapely.is_simple(lines):
+        lines = shapely.unary_union(shapely.snap(lines, lines, MIN_WIDTH_STEPS), grid_size=1)  # which is slow
+    polygons = shapely.get_parts(shapely.polygonize([lines]))
     inner_points = shapely.get_coordinates(shapely.point_on_surface(polygons))
     polygon_labels = labels[partition.cells_at(turned(inner_points * STEP_M, -angle))]
     is_kept = polygon_labels != OUTSIDE
