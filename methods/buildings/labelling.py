@@ -10,6 +10,7 @@ import numpy as np
 from urbanbench.benchmark.system.threads import kernel
 from urbanbench.methods.buildings.costs import FORBIDDEN, PLANE, CellCosts, cost_of
 from urbanbench.methods.buildings.partition import SharedSides
+from urbanbench.methods.geometry.union_find import find, union
 from urbanbench.methods.geometry.voxels import group_rows
 
 MEETING_M = 1e-4  # planes that are this near at both ends of a side meet in it
@@ -49,6 +50,7 @@ def _search(
     face = np.empty(count, np.int64)  # its cells, of which there are `size`
     around = np.empty(len(planes) + 1, np.int64)  # the labels beyond it
     last_visit = np.full(count, -1)  # by `gather_face`; the numbers only rise
+    parents = np.empty(count, np.int32)  # the faces at the start of a round, as disjoint sets
     is_unsettled = np.ones(count, np.bool_)  # its face has yet to be tried as it is now
 
     def data_cost(cell: int, label: int) -> float:
@@ -133,6 +135,19 @@ def _search(
                 break
         return loss <= limit
 
+    def faces_joined(size: int) -> int:
+        """How many fewer of the faces around there are, if all the cells in `face` have one label."""
+        roots = [-1]
+        for index in range(size):
+            if labels[face[index]] != labels[face[0]]:
+                roots.clear()
+                break
+            for side in range(starts[face[index]], starts[face[index] + 1]):
+                if labels[beyond[side]] == labels[face[0]] and find(parents, beyond[side]) not in roots:
+                    roots.append(find(parents, beyond[side]))
+        others = [root for root in roots if root >= 0 and root != find(parents, face[0])]
+        return max(len(others) - 1, 0)
+
     for cell in range(count):
         labels[cell] = int(costs.priors[cell, 0])
         for i in range(costs.point_starts[cell], costs.point_starts[cell + 1]):
@@ -148,13 +163,18 @@ def _search(
         relax(count)
         if not is_unsettled.any():
             break
+        for cell in range(count):
+            parents[cell] = cell
+            for side in range(starts[cell], starts[cell + 1]):
+                if beyond[side] < cell and labels[beyond[side]] == labels[cell]:
+                    union(parents, cell, beyond[side])
         for seed in range(count):
             if not is_unsettled[seed] or last_visit[seed] >= round_number * count:
                 continue
             size, label_count, border_cost = gather_face(seed, round_number)
             for index in range(size):
                 is_unsettled[face[index]] = False
-            if not could_go(size, label_count, face_cost + min(border_cost, MAX_SAVING)):
+            if not could_go(size, label_count, 2 * face_cost + min(border_cost, MAX_SAVING)):
                 continue
             own = labels[seed]
             least = face_cost
@@ -164,7 +184,7 @@ def _search(
                 for index in range(size):
                     change += change_by(face[index], around[choice])
                     labels[face[index]] = around[choice]
-                change += relax(size)
+                change += relax(size) - face_cost * faces_joined(size)
                 if change < least:
                     least = change
                     best = np.array([labels[cell] for cell in face[:size]])
