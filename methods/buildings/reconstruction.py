@@ -18,6 +18,8 @@ from urbanbench.methods.buildings.outlines import trace_outlines
 from urbanbench.methods.buildings.roofs import RoofSettings
 from urbanbench.methods.ground.cells import point_spacing
 
+MIN_TRACED_HEIGHT_M = 2.0  # what is lower is a heap or a platform, unless a footprint says otherwise
+
 
 @dataclass(eq=False)
 class BuildingReconstruction(BuildingMethod):
@@ -46,6 +48,8 @@ class BuildingReconstruction(BuildingMethod):
         with stage("solids"):
             named_shapes = zip(footprints.ids.tolist(), footprints.shapes, strict=True)
             buildings = parallel_map(lambda named: fitter.building(*named), named_shapes)
+        if not scene.footprints:
+            buildings = [_unless_too_low(building) for building in buildings]
         return BuildingsPrediction([_in_units(building, scale) for building in buildings])
 
 
@@ -63,6 +67,12 @@ def _traced_footprints(fitter: Fitter) -> Footprints:
         shapes = [shape for traced in parallel_map(trace, range(len(groups.starts) - 1)) for shape in traced]
     inner_points = shapely.get_coordinates(shapely.point_on_surface(shapes))
     return Footprints(np.array([f"building_{x:.1f}_{y:.1f}" for x, y in inner_points], str), np.array(shapes, object))
+
+
+def _unless_too_low(building: Building) -> Building:
+    if building.solids and max(np.ptp(solid.vertices[:, 2]) for solid in building.solids) < MIN_TRACED_HEIGHT_M:
+        return Building(building.id, notes=[f"it is under {MIN_TRACED_HEIGHT_M:g} m high"])
+    return building
 
 
 def _in_units(building: Building, metres_per_unit: float) -> Building:

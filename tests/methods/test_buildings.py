@@ -182,3 +182,9 @@ def test_the_index_finds_the_points_that_shapely_does():
         PlanIndex(points).rows_in(polygon), np.flatnonzero(shapely.contains_xy(polygon, *points[:, :2].T))
     )
     assert not len(PlanIndex(points[:0]).rows_in(polygon))
+
+
+def test_a_low_platform_is_a_building_only_if_it_has_a_footprint(lod2):
+    points, codes, footprint = scan(lambda x, y: np.full_like(x, 1.2))
+    (traced,) = build(lod2, points, codes)
+    assert not traced.solids and "under 2 m" in traced.notes[0] and build(lod2, points, codes, footprint)[0].solids
