@@ -16,4 +16,7 @@ roofs:
   _target_: urbanbench.datasets.synthetic.city.buildings.ModelledBuildings
   city:
     _target_: urbanbench.datasets.synthetic.city.dataset.GeneratedCity
-    size: 60
+    size: 100
+    sensors:
+      _target_: urbanbench.datasets.synthetic.city.sensors.Sensors
+      photos: 0

@@ -91,7 +91,7 @@ class SurveyedBuildings(BuildingInputs):
         extent = shapely.union_all(shapely.buffer(boxes, FILE_MARGIN_M))
         scene = Scene.joined(scenes)
         footprints = read_footprints(root / self.footprints.expanduser(), scene, self.footprint_layer).footprints
-        wireframe = self.wireframes and _read_wireframes(root / self.wireframes.expanduser())
+        wireframe = _read_wireframes(root / self.wireframes.expanduser()) if self.wireframes else None
 
         def example(is_kept: np.ndarray) -> Example:
             return self.example(replace(scene, footprints=footprints.select(is_kept)), extent, wireframe)

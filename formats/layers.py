@@ -18,6 +18,7 @@ class Layer(NamedTuple):
     shapes: np.ndarray  # as they are drawn, but for curves, which become chords. None stands for no shape.
     columns: dict[str, np.ndarray]  # whole numbers with gaps are objects
     feature_ids: np.ndarray
+    crs: str | None  # that it was drawn in
 
 
 def check_format(path: Path, suffixes: Sequence[str]) -> None:
@@ -52,7 +53,7 @@ def read_layer(path: Path, name: str, scene: Scene) -> Layer:
     elif layer_crs and pyproj.CRS(layer_crs).is_geographic:
         raise ValueError("it is in degrees, and the cloud names no CRS to project them to: set crs=EPSG:...")
     restored = map(_as_declared, columns, metadata["dtypes"], strict=True)
-    return Layer(shapes, dict(zip(metadata["fields"], restored, strict=True)), feature_ids)
+    return Layer(shapes, dict(zip(metadata["fields"], restored, strict=True)), feature_ids, layer_crs)
 
 
 def _as_declared(column: np.ndarray, dtype: str) -> np.ndarray:

@@ -96,7 +96,7 @@ def _read_osm(path: Path, scene: Scene) -> Iterator[TaggedAreas]:
     import shapely
 
     roads = _read_osm_roads(path, scene)
-    drawn, attributes, _ = read_layer(path, "multipolygons", scene)
+    drawn, attributes, *_ = read_layer(path, "multipolygons", scene)
     areas = shapely.make_valid(drawn)
     for name, key, values in OSM_LAND_COVER:
         matches = [value in values for value in attributes[key]]
@@ -110,7 +110,7 @@ def _read_osm_roads(path: Path, scene: Scene) -> np.ndarray:
     """The carriageways that are open to the sky, as strips about their centre lines."""
     import shapely
 
-    lines, attributes, _ = read_layer(path, "lines", scene)
+    lines, attributes, *_ = read_layer(path, "lines", scene)
     is_road = np.zeros(len(lines), bool)
     for row, highway in enumerate(attributes["highway"]):
         other_tags = attributes["other_tags"][row] or ""

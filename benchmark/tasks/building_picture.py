@@ -28,7 +28,7 @@ def building_panels(comparison: BuildingComparison) -> dict[str, np.ndarray]:
         return np.column_stack([scaled[:, 0], side - scaled[:, 1]]).tolist()
 
     roofs, errors = (Image.new("RGB", (side, side), PAPER) for _ in range(2))
-    faces = []
+    faces: list[tuple[list[np.ndarray], np.ndarray]] = []
     for solid in comparison.solids:
         faces += compress(zip(solid.faces(), solid.normals, strict=True), solid.is_roof)
     draw = ImageDraw.Draw(roofs)

@@ -18,6 +18,7 @@ ID_FIELDS = ("id", "identificatie", "gml_id", "uuid", "building_id", "osm_id", "
 class FootprintFile(NamedTuple):
     footprints: Footprints
     columns: dict[str, np.ndarray]
+    crs: str | None  # that it was drawn in
 
     def attributes(self, row: int) -> dict[str, Any]:
         return {name: _plain(column[row]) for name, column in self.columns.items()}
@@ -26,7 +27,7 @@ class FootprintFile(NamedTuple):
 def read_footprints(path: Path, scene: Scene, layer: str | None = None, id_field: str | None = None) -> FootprintFile:
     with reading(path):
         read = read_polygon_layer(path, scene, layer, hint=". Name one with footprint_layer=")
-        return FootprintFile(Footprints(_distinct(_ids(read, id_field)), read.shapes), read.columns)
+        return FootprintFile(Footprints(_distinct(_ids(read, id_field)), read.shapes), read.columns, read.crs)
 
 
 def _ids(layer: Layer, field: str | None) -> list[str]:

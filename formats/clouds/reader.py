@@ -91,8 +91,13 @@ def is_streamed(path: Path) -> bool:
     return has_rows and estimated_points(path) > PIECE_POINTS
 
 
-def read_chunks(path: Path, columns: Sequence[str] | None = None, decoded: Path | None = None) -> Iterator[PointFile]:
-    """Of a file that `is_streamed`. An empty file gives one empty chunk. For `decoded`, see `read_las_chunks`."""
+def read_chunks(
+    path: Path, columns: Sequence[str] | None = None, decoded: Path | None = None, las_points: int | None = None
+) -> Iterator[PointFile]:
+    """Of a file that `is_streamed`. An empty file gives one empty chunk.
+
+    For `decoded`, see `read_las_chunks`. `las_points` is another size for its chunks.
+    """
     with reading(path):
         match path.suffix.lower():
             case ".ply":
@@ -108,7 +113,7 @@ def read_chunks(path: Path, columns: Sequence[str] | None = None, decoded: Path 
             case ".las" | ".laz":
                 from urbanbench.formats.clouds.las.reader import read_las_chunks
 
-                yield from read_las_chunks(path, PIECE_POINTS, decoded)
+                yield from read_las_chunks(path, las_points or PIECE_POINTS, decoded)
             case ".pcd":
                 from urbanbench.formats.clouds.pcd import read_pcd_chunks
 

@@ -20,6 +20,7 @@ from urbanbench.formats.workspaces.model import Reconstruction
 if TYPE_CHECKING:
     from pyproj import CRS
 
+BLANK_POINTS = 50_000  # that are decoded for a file's units: one block of LAZ
 SHARED_SCALE_TOLERANCE = 0.02  # relative
 
 
@@ -67,18 +68,18 @@ class CloudStream(ReadOptions):
         """All of it: `model` if that is in memory, and else read without keeping it."""
         return self.model if self._is_in_memory() else self.read()
 
-    def chunks(self) -> Iterator[Reconstruction]:
+    def chunks(self, las_points: int | None = None) -> Iterator[Reconstruction]:
         """A file that is in memory, or cannot be streamed, is one chunk."""
         if self._is_in_memory() or not is_plain_cloud(self.path) or not is_streamed(self.path):
             yield self.whole()
             return
         kind = format_name(self.path)
-        for cloud in self.with_label_file(self.path, read_chunks(self.path, self.columns, self.decoded)):
+        for cloud in self.with_label_file(self.path, read_chunks(self.path, self.columns, self.decoded, las_points)):
             yield self.with_user_options(Reconstruction(kind, cloud))
 
     def blank(self) -> Scene:
         """A scene with its units and cameras, and no points."""
-        scene = self.to_scene(self.path, next(self.chunks()), fields=())
+        scene = self.to_scene(self.path, next(self.chunks(BLANK_POINTS)), fields=())
         return replace(scene, points=np.empty((0, 3)), colours=None, normals=None, faces=None)
 
     def summarise(

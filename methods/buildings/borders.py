@@ -52,7 +52,8 @@ def highest_points(points: np.ndarray, low: np.ndarray, high: np.ndarray, cell: 
 
 def tops_around(points: np.ndarray, cell: float) -> np.ndarray:
     """For each point, the greatest z in its cell and in the eight around."""
-    raster = PlanRaster.over(*bounds_of(points), cell)
+    low, high = bounds_of(points)
+    raster = PlanRaster.over(low, high, cell)
     rows, columns = raster.cells_of(points)
     _keep_highest(raster.values, rows, columns, points)
     return _tops_around(raster.values, rows, columns, points)

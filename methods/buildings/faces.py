@@ -25,14 +25,24 @@ def faces_of(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The polygons that are not OUTSIDE, turned by `angle` and in steps of `STEP_M`; and their labels."""
     edges = np.rint(turned(_borders(sides, labels), angle) / STEP_M + TIE_BREAK)
-    lines = shapely.multilinestrings(shapely.linestrings(_without_short_edges(edges)))
-    if shapely.minimum_clearance(lines) < MIN_WIDTH_STEPS or not shapely.is_simple(lines):
-        lines = shapely.unary_union(shapely.snap(lines, lines, MIN_WIDTH_STEPS), grid_size=1)  # which is slow
-    polygons = shapely.get_parts(shapely.polygonize([lines]))
+    polygons = shapely.get_parts(shapely.polygonize([_noded(_without_short_edges(edges))]))
     inner_points = shapely.get_coordinates(shapely.point_on_surface(polygons))
     polygon_labels = labels[partition.cells_at(turned(inner_points * STEP_M, -angle))]
     is_kept = polygon_labels != OUTSIDE
     return polygons[is_kept], polygon_labels[is_kept]
+
+
+def _noded(edges: np.ndarray) -> shapely.Geometry:
+    """An edge that passes close by a corner is led through it. Snap rounding is slow, and so is done only at need."""
+    lines = shapely.linestrings(edges)
+    corners = np.unique(edges.view(complex)).view(float).reshape(-1, 2)
+    near, passing = shapely.STRtree(lines).query(shapely.points(corners), "dwithin", MIN_WIDTH_STEPS)
+    is_passed = (edges[passing] != corners[near, None]).any(axis=2).all(axis=1)
+    passing = passing[is_passed]
+    if len(passing):
+        lines[passing] = shapely.snap(lines[passing], shapely.multipoints(corners[near[is_passed]]), MIN_WIDTH_STEPS)
+    joined = shapely.multilinestrings(lines)
+    return joined if shapely.is_simple(joined) else shapely.unary_union(joined, grid_size=1)
 
 
 def _without_short_edges(edges: np.ndarray) -> np.ndarray:

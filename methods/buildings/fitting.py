@@ -17,6 +17,8 @@ from urbanbench.methods.geometry.voxels import voxelise
 
 MIN_POINTS = 3
 MIN_PART_M2 = 0.5
+MAX_CORNERS = 3000
+MAX_SIMPLIFYING_STEPS = 1000
 PARTING_STEPS = 5  # by which rings that touch are moved apart
 GROUND_REACHES_M = (3.0, 15.0, 50.0)
 FLOOR_QUANTILE = 0.05
@@ -27,7 +29,7 @@ COARSENESS_OF_TRIES = (1.0, 1.2, 1.6)  # other voxels give other lines, and so m
 
 
 @dataclass
-class Fitter:
+class SolidFitter:
     """All is in metres. With no settings, roofs are flat."""
 
     roofs: PlanIndex  # the building points
@@ -116,6 +118,12 @@ def _sound_polygons(shape: shapely.Geometry, notes: list[str]) -> list[shapely.P
     for part in shapely.get_parts(shapely.get_parts(shape)):
         if not part.area:
             continue
+        tolerance = STRAIGHT_STEPS
+        while shapely.get_num_coordinates(part) > MAX_CORNERS and tolerance < MAX_SIMPLIFYING_STEPS:
+            part = shapely.simplify(part, tolerance)
+            if tolerance > STRAIGHT_STEPS:
+                notes.append(f"it had over {MAX_CORNERS:,} corners, and is simplified")
+            tolerance *= 4
         part = shapely.set_precision(part, 1)
         if not part.boundary.is_simple:
             part = part.buffer(-PARTING_STEPS, join_style="mitre")

@@ -24,6 +24,8 @@ FREE_ANGLES = 48
 MIN_FREE_LENGTH = 5.0
 FREE_GAIN = 1.5  # how much longer a line in no frame must be than the best in one
 MIN_SLOPE = 0.1
+MAX_VOTERS = 600  # of a longer border, only the sides in a window vote at a time
+WINDOW = 30.0
 SAME_LINE = 0.5
 ALIGNED_GAP = 20.0
 
@@ -62,6 +64,7 @@ def outline_segments(border: Border, cell: float, min_sides: float) -> np.ndarra
     frames = np.zeros(1)
     one_group = BorderGroups(np.array([0, len(border.positions)]), np.zeros(1, bool), np.zeros((1, 3)), frames)
     _, walls = _segments_of_groups(border.positions / cell, border.normals.copy(), one_group, frames, 1.0, min_sides)
+    walls = walls[np.argsort(-walls[:, -1], kind="stable")]
     _align(walls)
     return _end_points(walls) * cell
 
@@ -115,12 +118,20 @@ def _segments_of_groups(
             continue
         min_length = min(max(MIN_LENGTH, length_share * (stop - start)), long_enough)
         while start < stop:
-            segment, is_on = _longest_segment(positions[start:stop], normals[start:stop], groups.frames[group], frames)
-            if segment[-1] < min_length:
+            left = (positions[start:stop], normals[start:stop])
+            seed = positions[start].copy()
+            voters = (
+                stop - start if stop - start <= MAX_VOTERS else _move_back(*left, _is_beyond(left[0], seed, WINDOW))
+            )
+            segment, is_done = _longest_segment(*left, voters, groups.frames[group], frames)
+            if segment[-1] >= min_length:
+                _store(segment, steps[step_count])
+                step_count += 1
+            elif voters == stop - start:
                 break
-            _store(segment, steps[step_count])
-            step_count += 1
-            stop = start + _remove(positions[start:stop], normals[start:stop], is_on)
+            else:
+                is_done = ~_is_beyond(left[0], seed, WINDOW / 2)
+            stop = start + _move_back(*left, is_done)
     return ridges[:ridge_count], steps[:step_count]
 
 
@@ -131,15 +142,24 @@ def _store(segment: Segment, row: np.ndarray) -> None:
 
 
 @kernel
-def _remove(positions: np.ndarray, normals: np.ndarray, is_removed: np.ndarray) -> int:
-    """Moves the others to the front, and counts them."""
+def _move_back(positions: np.ndarray, normals: np.ndarray, is_moved: np.ndarray) -> int:
+    """In place: the others come to the front, in their order. Returns their number."""
     count = 0
     for i in range(len(positions)):
-        for axis in range(2):
-            positions[count, axis] = positions[i, axis]
-            normals[count, axis] = normals[i, axis]
-        count += not is_removed[i]
+        if not is_moved[i]:
+            for axis in range(2):
+                positions[count, axis], positions[i, axis] = positions[i, axis], positions[count, axis]
+                normals[count, axis], normals[i, axis] = normals[i, axis], normals[count, axis]
+            count += 1
     return count
+
+
+@kernel
+def _is_beyond(positions: np.ndarray, middle: np.ndarray, reach: float) -> np.ndarray:
+    is_beyond = np.empty(len(positions), np.bool_)
+    for i in range(len(positions)):
+        is_beyond[i] = max(abs(positions[i, 0] - middle[0]), abs(positions[i, 1] - middle[1])) > reach
+    return is_beyond
 
 
 @kernel
@@ -155,18 +175,18 @@ def _across(vectors: np.ndarray, angle: float) -> np.ndarray:
 
 @kernel
 def _longest_segment(
-    positions: np.ndarray, normals: np.ndarray, own_frame: float, frames: np.ndarray
+    positions: np.ndarray, normals: np.ndarray, voters: int, own_frame: float, frames: np.ndarray
 ) -> tuple[Segment, np.ndarray]:
-    """Also gives the mask of the sides that lie on it."""
+    """Along a line that the first `voters` sides suggest. Also gives the mask of the sides that lie on it."""
     own_axes = np.array([own_frame + quarter * QUARTER_TURN for quarter in range(4)])
-    angle, offset = _strongest_line(positions, normals, own_axes)
+    angle, offset = _strongest_line(positions[:voters], normals[:voters], own_axes)
     regular, is_on = _longest_run(positions, normals, angle, offset)
     needed = max(FREE_GAIN * regular[-1], MIN_FREE_LENGTH)
     if len(positions) < needed:
         return regular, is_on
 
     any_angle = np.array([2 * np.pi * step / FREE_ANGLES for step in range(FREE_ANGLES)])
-    angle, offset = _strongest_line(positions, normals, any_angle)
+    angle, offset = _strongest_line(positions[:voters], normals[:voters], any_angle)
     free, is_on_free = _longest_run(positions, normals, angle, offset)
     for _ in range(2):
         if free[-1] >= MIN_FREE_LENGTH:

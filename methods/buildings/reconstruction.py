@@ -1,5 +1,6 @@
 """The methods `lod1` and `lod2`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from urbanbench.benchmark.method import BuildingMethod
 from urbanbench.benchmark.system.threads import parallel_map
 from urbanbench.benchmark.timing import stage
 from urbanbench.benchmark.types import BUILDING_CODE, CLASS_FIELD, GROUND_CODE, Z_UP, BuildingsPrediction, Scene
-from urbanbench.methods.buildings.fitting import Fitter
+from urbanbench.methods.buildings.fitting import SolidFitter
 from urbanbench.methods.buildings.groups import connected_groups, link_cell
 from urbanbench.methods.buildings.outlines import trace_outlines
 from urbanbench.methods.buildings.roofs import RoofSettings
@@ -37,7 +38,7 @@ class BuildingReconstruction(BuildingMethod):
 
             roofs, ground = parallel_map(index_of, (BUILDING_CODE, GROUND_CODE))
             spacing = point_spacing(roofs.points, 1.0) if len(roofs.points) else 1.0
-            fitter = Fitter(roofs, ground, spacing, self.roofs)
+            fitter = SolidFitter(roofs, ground, spacing, self.roofs)
         if scene.footprints:
             footprints = replace(
                 scene.footprints, shapes=shapely.transform(scene.footprints.shapes, lambda xy: xy * scale)
@@ -46,14 +47,22 @@ class BuildingReconstruction(BuildingMethod):
             with stage("outlines"):
                 footprints = _traced_footprints(fitter)
         with stage("solids"):
-            named_shapes = zip(footprints.ids.tolist(), footprints.shapes, strict=True)
-            buildings = parallel_map(lambda named: fitter.building(*named), named_shapes)
+            ids = footprints.ids.tolist()
+            shapes = footprints.shapes
+            buildings = _largest_first(lambda row: fitter.building(ids[row], shapes[row]), shapely.area(shapes))
         if not scene.footprints:
             buildings = [_unless_too_low(building) for building in buildings]
         return BuildingsPrediction([_in_units(building, scale) for building in buildings])
 
 
-def _traced_footprints(fitter: Fitter) -> Footprints:
+def _largest_first[Result](work: Callable[[int], Result], sizes: np.ndarray) -> list[Result]:
+    """A parallel map over their indices, in which no thread begins a whole city block when the others are done."""
+    order = np.argsort(-sizes, kind="stable")
+    results = parallel_map(work, order.tolist())
+    return [results[rank] for rank in np.argsort(order)]
+
+
+def _traced_footprints(fitter: SolidFitter) -> Footprints:
     """Each is named after a point in it, so that its id does not depend on how a survey is tiled."""
     points = fitter.roofs.points
     shapes = []
@@ -64,7 +73,7 @@ def _traced_footprints(fitter: Fitter) -> Footprints:
             own = points[groups.rows_of(group)]
             return trace_outlines(own, fitter.ground, point_spacing(own, 1.0))
 
-        shapes = [shape for traced in parallel_map(trace, range(len(groups.starts) - 1)) for shape in traced]
+        shapes = [shape for traced in _largest_first(trace, np.diff(groups.starts)) for shape in traced]
     inner_points = shapely.get_coordinates(shapely.point_on_surface(shapes))
     return Footprints(np.array([f"building_{x:.1f}_{y:.1f}" for x, y in inner_points], str), np.array(shapes, object))
 

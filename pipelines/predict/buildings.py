@@ -34,7 +34,8 @@ from urbanbench.pipelines.buildings.districts import District, DistrictBuilder
 from urbanbench.pipelines.buildings.squares import SQUARE_M
 from urbanbench.pipelines.predict.building_points import find_building_points
 from urbanbench.pipelines.predict.classified import common_blank
-from urbanbench.pipelines.predict.request import PredictSettings, Request
+from urbanbench.pipelines.predict.request import PredictSettings, Request, Target
+from urbanbench.pipelines.tiles.labelling import decoding_once
 
 MIN_OVERLAP_M2 = 0.5
 DISTRICT_BYTES = 1_000_000_000
@@ -53,10 +54,13 @@ def predict_building_model(request: Request, method: BuildingMethod) -> dict[str
     footprints = None
     if settings.footprints:
         footprints = read_footprints(settings.footprints, blank, settings.footprint_layer, settings.footprint_id)
+        blank = _with_crs_of(footprints, blank, settings)
 
     method.fit([], 0)
     with writing(settings.output), scratch_folder(output.folder) as scratch:
-        found = find_building_points(request, scratch.resolve(), SQUARE_M / blank.metres_per_unit)
+        with decoding_once([target.source for target in request.targets], scratch) as sources:
+            decoding = replace(request, targets=[Target(source, settings.output) for source in sources])
+            found = find_building_points(decoding, scratch.resolve(), SQUARE_M / blank.metres_per_unit)
         threads = settings.threads or (1 if settings.ray else None)
         buildings = _build_all(DistrictBuilder(method, found.roofs, found.ground, blank, threads), footprints, settings)
     built = [building for building in buildings if building.solids]
@@ -74,6 +78,23 @@ def predict_building_model(request: Request, method: BuildingMethod) -> dict[str
     note(f"note: {_report_name(settings.output)} lists every building; {noted:,} of {len(buildings):,} have a note")
     unused = found.roofs.sizes.total() - sum(building.point_count for building in built)
     return dict(sorted(counts.items())) | {NOT_BUILT: counts[NOT_BUILT], "building points left over": max(unused, 0)}
+
+
+def _with_crs_of(file: FootprintFile, blank: Scene, settings: PredictSettings) -> Scene:
+    """A cloud that names no CRS is in that of its footprints, or they would not lie on it."""
+    if blank.crs or not file.crs:
+        return blank
+    import pyproj
+
+    crs = pyproj.CRS(file.crs)
+    unit = crs.axis_info[0]
+    if np.isclose(unit.unit_conversion_factor, blank.metres_per_unit):
+        return replace(blank, crs=file.crs)
+    if settings.metres_per_unit is None:
+        raise UserError(
+            f"{settings.input}: it names no CRS, and its footprints' unit is the {unit.unit_name}: set crs="
+        )
+    return blank
 
 
 def _report_name(output: Path) -> str:
@@ -96,7 +117,7 @@ def _checked_outputs(request: Request) -> tuple[Output, Output | None]:
     made_from = digest(hashes)
     output = Output.file(settings.output, made_from, settings.overwrite, inputs)
     output = replace(output, expected=[_report_name(settings.output), output.name])
-    outlines = settings.outlines and Output.file(settings.outlines, made_from, settings.overwrite, inputs)
+    outlines = Output.file(settings.outlines, made_from, settings.overwrite, inputs) if settings.outlines else None
     check_outputs(output, *filter(None, [outlines]))
     return output, outlines
 

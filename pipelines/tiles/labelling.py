@@ -78,7 +78,7 @@ class TiledLabelling:
         with locked(work / "lock", if_busy=busy):
             folder = stage_folder(work, "tiles", key)
             try:
-                with _decoding_once(sources, work) as sources:
+                with decoding_once(sources, work) as sources:
                     manifest = self._cut(sources, folder)
                     self._label_tiles(sources, manifest, folder)
                     result = finish(list(_labelled_inputs(sources, manifest, folder)))
@@ -140,14 +140,14 @@ class TiledLabelling:
 
 
 @contextmanager
-def _decoding_once(sources: Sequence[InputCloud], work: Path) -> Iterator[Sequence[InputCloud]]:
-    """Each input is read three times, and decoding LAZ takes longer than all else that those passes do."""
+def decoding_once(sources: Sequence[InputCloud], work: Path) -> Iterator[Sequence[InputCloud]]:
+    """The inputs, for several passes: decoding LAZ takes longer than all else that a pass does."""
     remove_partials(work)
     with scratch_folder(work) as scratch:
         decoding = list(sources)
-        sizes = [source.declared_points() or 0 for source in sources]
+        sizes = [0 if source.decoded else source.declared_points() or 0 for source in sources]
         if has_room_to_decode(sum(sizes), scratch):
-            for index in np.flatnonzero(sizes):
+            for index in np.flatnonzero(sizes).tolist():
                 decoding[index] = replace(sources[index], decoded=scratch / str(index))
         yield decoding
 

@@ -15,6 +15,8 @@ from urbanbench.methods.buildings.extrusion import extrude
 from urbanbench.methods.buildings.faces import OUTSIDE, faces_of
 from urbanbench.methods.buildings.partition import partition_by, shared_sides
 
+ZIGZAG = [*((x, -5 + 0.02 * (index % 2)) for index, x in enumerate(np.linspace(-8, 8, 20_000))), (8, 5), (-8, 5)]
+
 
 @pytest.fixture(scope="module")
 def lod2():
@@ -103,6 +105,7 @@ def test_the_part_of_a_footprint_that_shows_the_ground_gets_no_roof(lod2):
         (shapely.MultiPolygon([shapely.box(-8, -5, -1, 5), shapely.box(1, -5, 8, 5)]), 2, ""),
         (shapely.Polygon(LOT.exterior, [[(0, 5), (-2, 2), (2, 2)]]), 1, ""),
         (shapely.Point(0, 0).buffer(4.9, quad_segs=200), 1, ""),
+        (shapely.Polygon(ZIGZAG), 1, "simplified"),
         (shapely.GeometryCollection([LOT, shapely.Point(0, 0)]), 1, ""),
         (shapely.box(9, -5, 11, 5), 0, "0 building points"),
         (shapely.box(0, 0, 0.1, 0.1), 0, "no polygon"),

@@ -98,6 +98,7 @@ def test_without_footprints_each_house_is_built_once_and_all_formats_agree(cli, 
     whole, sequence = (read_buildings(Path(name)) for name in ("a.city.json", "a.city.jsonl"))
     assert len(Path("a.city.jsonl").read_text().splitlines()) == 4
     meshes = trimesh.load("a.glb").geometry
+    assert b"COLOR_0" in Path("a.glb").read_bytes()
     for building, again, shape in zip(whole, sequence, SHAPES, strict=True):
         (solid,) = building.solids
         assert np.array_equal(solid.vertices, again.solids[0].vertices) and solid.is_valid()
@@ -114,6 +115,16 @@ def test_a_raw_tile_among_classified_ones_goes_through_the_airborne_model(cli, t
     assert "classes of 2 files" in result.err and "airborne on 1 file" in result.err
     outlines = [building.outline() for building in read_buildings(Path("a.city.json"))]
     assert len(outlines) == 4 and shapely.hausdorff_distance(outlines, shape).min() < 0.6
+
+
+def test_a_cloud_with_no_crs_takes_that_of_its_footprints_unless_their_unit_is_another(cli, tmp_path):
+    save_las(tmp_path / "a.laz", POINTS, CODES, crs=None)
+    save_footprints("metres.gpkg", SHAPES)
+    save_footprints("feet.gpkg", SHAPES, "EPSG:2263")
+    words = ["predict", "method=lod2", "input=a.laz", "output=a.city.json"]
+    assert "US survey foot: set crs=" in cli(*words, "footprints=feet.gpkg").err
+    assert cli(*words, "footprints=metres.gpkg").code == 0
+    assert json.loads(Path("a.city.json").read_bytes())["metadata"]["referenceSystem"].endswith("/28992")
 
 
 def test_a_survey_in_feet_stays_in_feet_and_its_measures_are_metres(cli, tmp_path):

@@ -41,7 +41,7 @@ ROOF_RISE_AND_RUN_M = {"mansard": (3.0, 1.1), "pitched": (2.0, 2.4), "flat": (0.
 BLIND_BAY_SHARE = 0.04  # with no window
 
 
-class Building:
+class StreetBuilding:
     UPPER_STOREYS = (2, 6)  # the least, and one more than the most
     GROUND_FLOOR_M = (3.4, 4.6)
     SHOP_SHARE = 0.8

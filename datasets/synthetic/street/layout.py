@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from urbanbench.benchmark.geometry.cameras import Camera
-from urbanbench.datasets.synthetic.street.building import Building
+from urbanbench.datasets.synthetic.street.building import StreetBuilding
 from urbanbench.datasets.synthetic.street.shading import COLOUR, FIRST_EDGE, LABEL, MATERIAL, SECOND_EDGE
 
 STREET_HALF_WIDTH_M = 9.0
@@ -123,7 +123,11 @@ class StreetLayout:
 
 
 def lot_between(
-    number: int, left: np.ndarray, right: np.ndarray, random: np.random.Generator, kind: type[Building] = Building
+    number: int,
+    left: np.ndarray,
+    right: np.ndarray,
+    random: np.random.Generator,
+    kind: type[StreetBuilding] = StreetBuilding,
 ) -> Lot:
     """A new building whose facade runs from `left` to `right`, as seen from the street."""
     span = (right - left) * [1, 1, 0]

@@ -3,7 +3,13 @@
 import numpy as np
 
 from urbanbench.datasets.facade_classes import BALCONY, ROOF, WALL, WINDOW
-from urbanbench.datasets.synthetic.street.building import IRON_COLOUR, ROOF_COLOURS, SKY_FINISH, WALL_STYLES, Building
+from urbanbench.datasets.synthetic.street.building import (
+    IRON_COLOUR,
+    ROOF_COLOURS,
+    SKY_FINISH,
+    WALL_STYLES,
+    StreetBuilding,
+)
 from urbanbench.datasets.synthetic.street.panels import Finish
 from urbanbench.datasets.synthetic.street.shading import GLASS, PLAIN, RAILING, TILES
 
@@ -17,7 +23,7 @@ JAMB_WIDTH_M = 0.2
 MIN_MANSARD_RISE_M = 2.2
 
 
-class OrnateBuilding(Building):
+class OrnateBuilding(StreetBuilding):
     UPPER_STOREYS = (1, 7)
     GROUND_FLOOR_M = (3.1, 4.4)
     SHOP_SHARE = 0.7
