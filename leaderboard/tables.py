@@ -26,6 +26,12 @@ SECONDARY_METRICS = (
     "missed_splits",
     "extra_splits",
     "window_f1",
+    "roof_faces",
+    "roof_support",
+    "valid",
+    "corner_f1",
+    "edge_f1",
+    "outline_f1",
     "door_f1",
     "balcony_f1",
     # geometry
