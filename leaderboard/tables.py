@@ -26,12 +26,6 @@ SECONDARY_METRICS = (
     "missed_splits",
     "extra_splits",
     "window_f1",
-    "roof_faces",
-    "roof_support",
-    "valid",
-    "corner_f1",
-    "edge_f1",
-    "outline_f1",
     "door_f1",
     "balcony_f1",
     # geometry
@@ -41,6 +35,13 @@ SECONDARY_METRICS = (
     "completeness",
     "cluster_purity",
     "pose_error_m",
+    # buildings
+    "roof_faces",
+    "roof_support",
+    "valid",
+    "corner_f1",
+    "edge_f1",
+    "outline_f1",
     # ground
     "total_error",
     "type_1_error",

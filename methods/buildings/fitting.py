@@ -95,11 +95,16 @@ class SolidFitter:
         """None at all if no valid roof is found."""
         assert self.settings
         for coarseness in COARSENESS_OF_TRIES:
+            if coarseness == COARSENESS_OF_TRIES[-1]:  # bare ground can cut a footprint into a knot
+                site = site._replace(ground=site.ground[:0])
             roof = fit_roof(site, self.settings, coarseness)
             if roof is None:
                 notes.append("its points show no roof plane")
                 return []
-            solids = list(_solids_under(roof, site))
+            try:
+                solids = list(_solids_under(roof, site))
+            except shapely.errors.GEOSException:  # faces that do not quite tile
+                continue
             if solids and all(solid.is_valid() for solid in solids):
                 bare_share = 1 - shapely.area(roof.faces).sum() / site.footprint.area
                 if bare_share > MIN_NOTED_SHARE:

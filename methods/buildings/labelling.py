@@ -17,9 +17,8 @@ MEETING_M = 1e-4  # planes that are this near at both ends of a side meet in it
 RIDGE_SHARE = 0.15  # of a step's cost
 COST_PER_HEIGHT = 1.5  # what each metre of a step's height adds to its cost, so that there are no thin fins
 MAX_PAID_M = 6.0  # of that height
-MAX_SAVING = (
-    1.0  # by a shorter border. A face that fits better by more is not even tried, which saves most of the time.
-)
+# The most that a shorter border is taken to save. A face that fits better by more is not even tried, which is faster.
+MAX_SAVING = 1.0
 MAX_ROUNDS = 8
 MAX_SWEEPS = 20
 MIN_GAIN = 1e-9
@@ -70,9 +69,8 @@ def _search(
             first = a * ends[side, 0, 0] + b * ends[side, 0, 1] + c
             last = a * ends[side, 1, 0] + b * ends[side, 1, 1] + c
             height = max(abs(first), abs(last))
-            cost = step_costs[side] * (
-                1 + min(height, MAX_PAID_M) * COST_PER_HEIGHT if height > MEETING_M else RIDGE_SHARE
-            )
+            step_share = 1 + min(height, MAX_PAID_M) * COST_PER_HEIGHT
+            cost = step_costs[side] * (step_share if height > MEETING_M else RIDGE_SHARE)
         return cost
 
     def change_by(cell: int, label: int) -> float:

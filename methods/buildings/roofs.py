@@ -23,11 +23,14 @@ from urbanbench.methods.geometry.voxels import bounds_of, means, voxelise
 MIN_VOXEL_M = 0.2
 MAX_VOXELS = 150_000  # on a flat roof; a larger one is thinned further
 MAX_RASTER_CELLS = 2_000_000
+
+# How much a point counts if it is on no plane, near an outer wall, or between two large planes.
 STRAY_WEIGHT = 0.2
 EDGE_M = 0.3
 EDGE_WEIGHT = 0.5
 BORDER_WEIGHT = 0.4
 LARGE_PLANE_M2 = 3.0
+
 MIN_BURIED_M = 0.5  # a narrow annex is near the walls, but is no wall: under a higher roof it counts as this far off
 MIN_WALL_M = 0.1
 MAX_OVERSHOOT_M = 1.5  # of a plane, over the highest point
