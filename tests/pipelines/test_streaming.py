@@ -248,7 +248,7 @@ def test_a_laz_is_decoded_once_where_the_disk_has_room(cli, tmp_path, model, who
         laspy.LasReader, "read_points", lambda *given: sizes.append(len(got := read_points(*given))) or got
     )
     assert cli("predict", f"model={model}", "input=town.laz", "output=out.laz", "tile_points=12000").code == 0
-    assert sum(sizes) // len(POINTS) == passes
+    assert sum(size for size in sizes if size <= clouds.PIECE_POINTS) == passes * len(POINTS)  # not its look at units
     written = laspy.read("out.laz")
     assert (
         np.array_equal(written.reflectance, np.arange(len(POINTS))) and np.mean(written.classification == whole) > 0.98
