@@ -3,7 +3,7 @@
 python tools/score_raw_buildings.py $URBANBENCH_DATA/airborne_sites/zurich
 """
 
-import sys
+import argparse
 import tempfile
 from pathlib import Path
 
@@ -24,7 +24,12 @@ SAMPLES = 100_000
 
 
 def main() -> None:
-    tiles = [laspy.read(path) for path in sorted(Path(sys.argv[1]).glob("*.laz"))]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("survey", type=Path)
+    parser.add_argument("--own-classes", action="store_true", help="build from the survey's classes, to compare")
+    options = parser.parse_args()
+
+    tiles = [laspy.read(path) for path in sorted(options.survey.glob("*.laz"))]
     codes = np.concatenate([tile.classification for tile in tiles])
     is_labelled = ~np.isin(codes, UNLABELLED_CODES)
     labelled = np.vstack([tile.xyz for tile in tiles])[is_labelled]
@@ -32,7 +37,8 @@ def main() -> None:
     points = labelled[is_building]
     with tempfile.TemporaryDirectory() as folder:
         for number, tile in enumerate(tiles):
-            tile.classification[:] = 0
+            if not options.own_classes:
+                tile.classification[:] = 0
             tile.write(Path(folder, f"{number}.las"))
         output = Path(folder, "model.city.json")
         print(api.predict(None, Path(folder, "*.las"), output, method="lod2"))
