@@ -25,10 +25,12 @@ def write_outlines(path: Path, buildings: Sequence[Building], scene: Scene) -> N
     """In the coordinates of the buildings' CityJSON. Each must have a solid."""
     import pyogrio.raw
 
+    # For all or for none, so that every row has the same columns.
+    repeats_ids = all(str((building.attributes or {}).get("id")) == building.id for building in buildings)
     rows = []
     for building in buildings:
         attributes = attributes_of(building, scene.metres_per_unit)
-        if str(attributes.get("id")) == building.id:
+        if repeats_ids:
             del attributes["id"]
         rows.append(with_renamed_clashes(attributes, {"id": building.id} | dict.fromkeys(RESERVED_FIELDS)))
     names = [name for name in rows[0] if name not in RESERVED_FIELDS]

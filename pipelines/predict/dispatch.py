@@ -5,6 +5,8 @@ from typing import Any
 from urbanbench.benchmark.config.building import build, settings_from
 from urbanbench.benchmark.errors import UserError
 from urbanbench.benchmark.method import BaseMethod, BuildingMethod, Method
+from urbanbench.benchmark.system.devices import using_device
+from urbanbench.benchmark.system.threads import using_threads
 from urbanbench.formats.scenes.inputs import InputCloud
 from urbanbench.pipelines.inputs import open_input
 from urbanbench.pipelines.models.model import Model
@@ -19,8 +21,9 @@ def predict(config: dict[str, Any]) -> dict[str, int]:
             raise UserError(f"predict needs {key}=PATH")
     settings = settings_from(PredictSettings, config)
     source = open_input(config, settings.input)
+    with using_threads(settings.threads), using_device(settings.device):
+        method = build(settings.method, "method") if settings.method else None
     # Each pipeline is imported only if it runs, since their libraries are slow to load.
-    method = build(settings.method, "method") if settings.method else None
     if isinstance(method, BuildingMethod):
         from urbanbench.pipelines.predict.buildings import predict_building_model
 

@@ -89,6 +89,15 @@ def test_footprints_keep_their_ids_and_attributes_and_each_has_a_line(cli, tiles
     assert shapely.hausdorff_distance(shapely.from_wkb(binary[:3]), SHAPES).max() < 0.005
 
 
+@pytest.mark.parametrize("ids", [[None, "a", "b"], ["a", "a", "b"]])
+def test_outlines_keep_a_field_of_ids_that_has_a_gap_or_a_repeat(cli, tiles, ids):
+    save_footprints("map.gpkg", SHAPES, id=np.array(ids, object))
+    words = ["predict", "method=lod1", "input=tiles", "footprints=map.gpkg", "outlines=out.gpkg"]
+    assert cli(*words, "output=a.city.json").code == 0
+    metadata, _, _, columns = pyogrio.raw.read("out.gpkg")
+    assert columns[list(metadata["fields"]).index("original_id")].tolist() == ids
+
+
 def test_without_footprints_each_house_is_built_once_and_all_formats_agree(cli, tiles):
     for name in ("a.city.json", "a.city.jsonl", "a.glb"):
         assert (
