@@ -12,6 +12,7 @@ from urbanbench.benchmark.config.building import Seed
 from urbanbench.benchmark.errors import UserError, reading
 from urbanbench.benchmark.geometry.building_model import Footprints, TrueBuildings, Wireframe
 from urbanbench.benchmark.geometry.plan_index import PlanIndex
+from urbanbench.benchmark.geometry.points import finite_rows
 from urbanbench.benchmark.geometry.wireframes import joined_wireframes
 from urbanbench.benchmark.types import BUILDING_CODE, CLASS_FIELD, NO_CLASSES, VOID, Example, Scene, Split, Truth
 from urbanbench.datasets.classes import asprs_codes
@@ -110,7 +111,8 @@ class SurveyedBuildings(BuildingInputs):
         if scene.metres_per_unit != 1 or scene.height_factor != 1:
             raise UserError(f"{path}: building models are scored in a CRS whose unit is the metre")
         scene = replace(scene, colours=None, normals=None, fields={CLASS_FIELD: asprs_codes(file.model.cloud)})
-        return scene.select(np.flatnonzero(np.isfinite(scene.points).all(axis=1)))
+        rows = finite_rows(scene.points)
+        return scene if rows is None else scene.select(rows)
 
 
 def _read_wireframes(folder: Path) -> Wireframe:

@@ -7,15 +7,13 @@ from typing import NamedTuple
 import laspy
 import numpy as np
 
-from urbanbench.benchmark.types import Scene
+from urbanbench.benchmark.types import BUILDING_CODE, GROUND_CODE, Scene
 from urbanbench.datasets.synthetic.hills.dataset import GROUND, Hills
 from urbanbench.datasets.synthetic.variations import add_second_strip, density_of, drape, low_noise_points, shear
 from urbanbench.methods.geometry.cloud import Cloud
 
 # ASPRS class codes
 OTHER_CODE = 1
-GROUND_CODE = 2
-BUILDING_CODE = 6
 LOW_NOISE_CODE = 7
 UNSCORED_CODES = (3, 9)  # grass and water, which surveys draw differently
 

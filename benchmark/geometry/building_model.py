@@ -13,12 +13,6 @@ FLAT_LOD = "1.2"
 ROOF_LOD = "2.2"
 
 
-def _well_known_binary(shapes: np.ndarray) -> list[bytes]:
-    import shapely
-
-    return shapely.to_wkb(shapes, byte_order=1).tolist()
-
-
 @dataclass(frozen=True, eq=False)
 class Footprints:
     ids: np.ndarray  # distinct texts
@@ -28,7 +22,9 @@ class Footprints:
 
     @property
     def binary(self) -> list[bytes]:
-        return _well_known_binary(self.shapes)
+        import shapely
+
+        return shapely.to_wkb(self.shapes, byte_order=1).tolist()
 
     def select(self, rows: np.ndarray) -> Footprints:
         return Footprints(self.ids[rows], self.shapes[rows])

@@ -13,9 +13,9 @@ from urbanbench.benchmark.scenes.ordering import reorder_scene, spatial_order
 from urbanbench.benchmark.tasks.building_metrics import BuildingComparison
 from urbanbench.benchmark.tasks.building_picture import building_panels
 from urbanbench.benchmark.tasks.pictures import save_picture
-from urbanbench.benchmark.tasks.task import ExternalLabels, Outcome, Task, require, require_type
+from urbanbench.benchmark.tasks.task import ExternalLabels, Outcome, ReconstructionTask, require, require_type
 from urbanbench.benchmark.timing import untimed
-from urbanbench.benchmark.types import BuildingsPrediction, Example, Scene, Split
+from urbanbench.benchmark.types import BuildingsPrediction, Example, Scene
 from urbanbench.formats.buildings.models import write_model
 
 BuildingSolver = BaseMethod[BuildingsPrediction]
@@ -24,16 +24,12 @@ MODEL_FILE = "buildings.city.json"
 
 
 @dataclass
-class BuildingsTask(Task[BuildingSolver]):
+class BuildingsTask(ReconstructionTask[BuildingSolver]):
     export: bool = True
 
     output = "buildings"
     headline = "rmse_median"
     check_dataset = "roofs"
-
-    def validation_split(self, name: str, examples: Sequence[Example], fold: int, folds: int) -> Split:
-        """These methods learn nothing, so the whole training side serves."""
-        return Split(f"{name}, validation", tuple(examples), tuple(examples))
 
     def check_test_side(self, examples: Sequence[Example], name: str) -> None:
         if len(examples) != 1 or examples[0].truth.buildings is None:

@@ -16,9 +16,9 @@ from urbanbench.benchmark.method import BaseMethod
 from urbanbench.benchmark.scenes.ordering import reorder_scene, spatial_order
 from urbanbench.benchmark.tasks.pictures import PAPER, RIGHT, WRONG, save_picture
 from urbanbench.benchmark.tasks.surface_metrics import Comparison
-from urbanbench.benchmark.tasks.task import Outcome, Task, require, require_type
+from urbanbench.benchmark.tasks.task import Outcome, ReconstructionTask, require, require_type
 from urbanbench.benchmark.timing import untimed
-from urbanbench.benchmark.types import Example, Scene, Split, SurfacePrediction
+from urbanbench.benchmark.types import Example, Scene, SurfacePrediction
 from urbanbench.formats.meshes import cluster_colours, write_glb, write_ply
 
 SurfaceMethod = BaseMethod[SurfacePrediction]
@@ -34,17 +34,13 @@ DIRECT_LIGHT = 0.55
 
 
 @dataclass
-class GeometryTask(Task[SurfaceMethod]):
+class GeometryTask(ReconstructionTask[SurfaceMethod]):
     tile: Annotated[float, Field(ge=1)] = 20.0  # metres; the size of the blocks
     export: bool = True
 
     output = "geometry"
     headline = "mean_error_m"
     check_dataset = "cities"
-
-    def validation_split(self, name: str, examples: Sequence[Example], fold: int, folds: int) -> Split:
-        """These methods learn nothing, so the whole training side serves."""
-        return Split(f"{name}, validation", tuple(examples), tuple(examples))
 
     def check_test_side(self, examples: Sequence[Example], name: str) -> None:
         if len(examples) != 1 or examples[0].truth.surface is None:

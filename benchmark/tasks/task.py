@@ -87,6 +87,12 @@ class Task[Solver: BaseMethod[Any]](ABC):
             require(np.isfinite(array).all(), "some values are NaN or infinite")
 
 
+class ReconstructionTask[Solver: BaseMethod[Any]](Task[Solver]):
+    def validation_split(self, name: str, examples: Sequence[Example], fold: int, folds: int) -> Split:
+        """These methods learn nothing, so the whole training side serves."""
+        return Split(f"{name}, validation", tuple(examples), tuple(examples))
+
+
 def require(condition: Any, fault: str) -> None:
     if not condition:
         raise UserError(fault)

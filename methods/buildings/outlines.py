@@ -9,6 +9,7 @@ import shapely
 from scipy import ndimage
 
 from urbanbench.benchmark.geometry.plan_index import PlanIndex
+from urbanbench.benchmark.geometry.points import subsample
 from urbanbench.benchmark.geometry.solids import STEP_M
 from urbanbench.methods.buildings.borders import Border, PlanRaster, cells_at_borders
 from urbanbench.methods.buildings.costs import Evidence, cell_costs
@@ -100,7 +101,7 @@ def _border_of(mask: PlanRaster) -> Border:
 
 def _main_direction(positions: np.ndarray, cell: float) -> float:
     """The frame along whose axes the border bunches most."""
-    positions = positions[:: len(positions) // MAX_ANGLE_SAMPLES + 1]
+    positions = subsample(positions, MAX_ANGLE_SAMPLES)
     # The raster's own axes would win, since all positions lie exactly on them.
     positions = positions / cell + np.random.default_rng(0).uniform(-0.5, 0.5, positions.shape)
     angles = np.arange(2 * ANGLES) * QUARTER_TURN / ANGLES

@@ -24,7 +24,7 @@ DISTRICT_POINTS = 1_000_000  # of buildings, about, where they are densest
 MAX_DISTRICT_SQUARES = 5  # along a side
 FIRST_MARGIN_M = 30.0
 MAX_FOOTPRINT_M = 3000.0
-WORKING_BYTES = 200  # for each point of a district
+POINT_BYTES = 200  # of memory, for each point of a district
 OUTSIDE_NOTE = "it lies outside the survey"
 BOTH_WAYS = np.array([[-1], [1]])
 
@@ -90,7 +90,7 @@ class DistrictBuilder:
         count = squares.count_near(box)
         x, y = box.mean(axis=0)
         check_memory(
-            count * WORKING_BYTES, f"building on the {count:,} points around {x:.0f}, {y:.0f}", "Build a smaller area."
+            count * POINT_BYTES, f"building on the {count:,} points around {x:.0f}, {y:.0f}", "Build a smaller area."
         )
         return squares.read(box)
 

@@ -16,7 +16,7 @@ from urbanbench.pipelines.predict.request import Request, Target
 from urbanbench.pipelines.quality.findings import check_inputs
 from urbanbench.pipelines.tiles.labelling import LabelledInput
 
-DEFAULT_MODEL = "airborne"
+READY_CLASSIFIER = "airborne"
 
 
 @dataclass
@@ -68,11 +68,11 @@ def find_building_points(request: Request, folder: Path, side: float) -> Buildin
 
 def _classify(request: Request, found: BuildingPoints) -> None:
     with request.using_hardware():
-        model = request.load_model(DEFAULT_MODEL)
+        model = request.load_model(READY_CLASSIFIER)
     if VOID in (model.classes.label_named("ground"), model.classes.label_named("building")):
         raise UserError("building models need a model with the classes ground and building: try model=airborne")
     if request.settings.model is None:
-        note(f"note: using the model {DEFAULT_MODEL} on {_files(len(request.targets))} with no building class")
+        note(f"note: using the model {READY_CLASSIFIER} on {_files(len(request.targets))} with no building class")
     else:
         note("note: using the model's classes, and not the files' own")
 

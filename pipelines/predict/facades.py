@@ -28,10 +28,10 @@ def predict_facades(request: Request, model: Model[Prediction]) -> dict[str, int
     check_units(request, model)
     scene, prediction = segment_whole(request, model)
     with request.using_hardware(), output.draft() as draft:
-        return write_buildings(draft / target.path.name, scene, prediction, model.classes, settings.input)
+        return write_facades(draft / target.path.name, scene, prediction, model.classes, settings.input)
 
 
-def write_buildings(path: Path, scene: Scene, prediction: Prediction, classes: Classes, source: Path) -> dict[str, int]:
+def write_facades(path: Path, scene: Scene, prediction: Prediction, classes: Classes, source: Path) -> dict[str, int]:
     """Build a model of each facade, and write them in the format of the path's suffix. `source` is named in errors."""
     no_facade = f"{source}: no facade was found. Check its unit and its up direction (metres_per_unit=, up=)."
     if not isinstance(prediction, FacadePrediction) or prediction.boxes is None:

@@ -24,7 +24,7 @@ from urbanbench.methods.facades.parsing import Parsing, boxes_of_truth
 from urbanbench.methods.facades.rules import Rules
 from urbanbench.methods.facades.splitting import Splitter
 from urbanbench.pipelines.models.model import Model
-from urbanbench.pipelines.predict.facades import write_buildings
+from urbanbench.pipelines.predict.facades import write_facades
 
 pytestmark = pytest.mark.slow
 
@@ -106,7 +106,7 @@ def test_no_point_is_dropped_and_a_cloud_with_no_facade_keeps_its_labels(street,
         result = Parsing(Told(labels), Splitter(), Rules()).with_classes(street.classes).predict(scene)
         assert (result.labels == labels).all() and not len(result.boxes) and result.facades.min() == 1
     with pytest.raises(UserError, match=r"flat\.ply: no facade was found"):
-        write_buildings(tmp_path / "a.glb", scene, result, street.classes, Path("flat.ply"))
+        write_facades(tmp_path / "a.glb", scene, result, street.classes, Path("flat.ply"))
     with pytest.raises(Incompatible, match="classes named window and wall"):
         Parsing(Told(labels), Splitter()).with_classes(replace(street.classes, names=tuple("abcdefg")))
 
@@ -132,7 +132,7 @@ def built(tmp_path_factory):
     example = moved(Street(300_000, facades=6, holes=0).load().test[0], shift=(770_000, 6_277_000, 30))
     folder, prediction = tmp_path_factory.mktemp("built"), parsed(example, rules=Rules())
     for name in ("a.glb", "a.city.json", "a.csv"):
-        counts = write_buildings(
+        counts = write_facades(
             folder / name, replace(example.scene, crs="EPSG:2154"), prediction, example.truth.classes, folder
         )
     return folder, example, counts
@@ -197,7 +197,7 @@ def test_models_have_the_clouds_own_heights_and_crs(built, tmp_path):
     scene = replace(example.scene, crs="EPSG:2154", height_factor=0.3048, compound_crs=crs)
     prediction = parsed(example, rules=Rules())
     for name in ("a.glb", "a.city.json", "a.csv"):
-        write_buildings(tmp_path / name, scene, prediction, example.truth.classes, folder)
+        write_facades(tmp_path / name, scene, prediction, example.truth.classes, folder)
 
     def landmarks(place):
         city = json.loads((place / "a.city.json").read_text())

@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 
 from urbanbench.benchmark.geometry.building_model import Footprints
-from urbanbench.benchmark.geometry.solids import STEP_M
+from urbanbench.benchmark.geometry.solids import MIN_ROOF_NORMAL_Z, STEP_M
 from urbanbench.benchmark.geometry.wireframes import wireframe_of
 from urbanbench.benchmark.types import BUILDING_CODE, CLASS_FIELD, GROUND_CODE, Example, Scene, Split
 from urbanbench.datasets.buildings import BuildingInputs
@@ -14,7 +14,6 @@ from urbanbench.datasets.synthetic.city.dataset import CityModel, GeneratedCity
 from urbanbench.datasets.synthetic.city.painting import BUILDING, GROUND, ROAD, ROOF
 
 OTHER_CODE = 1
-MIN_NORMAL_Z = 0.05  # of a roof that is no floor
 
 
 @dataclass
@@ -33,7 +32,7 @@ class ModelledBuildings(BuildingInputs):
         scene, truth = surveyed
         assert truth.surface
         mesh = truth.surface.mesh
-        triangles = mesh.vertices[mesh.faces[(mesh.labels == ROOF) & (mesh.normals[:, 2] > MIN_NORMAL_Z)]]
+        triangles = mesh.vertices[mesh.faces[(mesh.labels == ROOF) & (mesh.normals[:, 2] > MIN_ROOF_NORMAL_Z)]]
         plans = shapely.make_valid(shapely.polygons(triangles[..., :2]), method="structure", keep_collapsed=False)
         outlines = shapely.simplify(shapely.get_parts(shapely.union_all(plans, grid_size=STEP_M)), 2 * STEP_M)
         extent = shapely.box(*truth.surface.bounds.ravel())
